@@ -1,0 +1,1 @@
+"""Validates and benchmarks OpenCL GEMM kernels."""

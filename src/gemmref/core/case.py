@@ -1,0 +1,132 @@
+"""A case is one checked GEMM. Its id holds all of it, so the id alone can run it again."""
+
+import math
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Any, Self
+
+import msgspec
+
+from gemmref.core.config import Config, config_label
+from gemmref.core.dtypes import DType
+from gemmref.core.errors import UsageError
+from gemmref.core.problem import MAX_SIZE, PADDED, Activation, Function, Placement, Planes, Problem, Quantization, Shape
+
+DEFAULT_SEED = 0
+
+
+class Inputs(StrEnum):
+    """The kind of data in A, B and C."""
+
+    EXACT = "exact"  # small integers: any order of summation gives the same result
+    RANDOM = "random"  # uniform on [-1, 1], or over the whole range of an integer type
+    MANTISSA = "mantissa"  # every bit in use, and one product in each sum
+    HUGE = "huge"
+    TINY = "tiny"
+    LOPSIDED = "lopsided"  # huge times tiny
+    SUBNORMAL = "subnormal"
+    POSITIVE = "positive"  # sums that only grow
+    CANCELLING = "cancelling"  # partial sums far larger than the result
+    NONFINITE = "nonfinite"
+
+
+class Mode(StrEnum):
+    ONCE = "once"
+    REPEAT = "repeat"  # again on the same inputs, then on new ones in the same buffers
+    SANITIZED = "sanitized"  # under Oclgrind, on buffers of the exact size
+    TIMED = "timed"
+
+
+class Case(msgspec.Struct, frozen=True):
+    subject: str
+    config: Config
+    problem: Problem
+    inputs: Inputs = Inputs.RANDOM
+    mode: Mode = Mode.ONCE
+
+    def but(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    @property
+    def program(self) -> str:
+        """Cases that agree in this share compiled code."""
+        return f"{self.subject}/{config_label(self.config)}/{self.problem.dtype}"
+
+    @property
+    def id(self) -> str:
+        """Such as `native/4.4.4/f32/37x51x23x2/exact/alpha:-0.5/padded`. Defaults are left out."""
+        mode = [] if self.mode is Mode.ONCE else [self.mode]
+        return "/".join([self.program, str(self.problem.shape), self.inputs, *_write_options(self.problem), *mode])
+
+    @classmethod
+    def parse(cls, text: str) -> "Case":
+        try:
+            subject, config, dtype, shape, inputs, *options = text.strip().split("/")
+            mode = Mode(options.pop()) if options and options[-1] in tuple(Mode) else Mode.ONCE
+            problem = Problem(Shape(*map(int, shape.split("x"))), DType(dtype), **_read_options(options))
+            _check_ranges(problem)
+            return cls(subject, () if config == "default" else _integers(config), problem, Inputs(inputs), mode)
+        except (ValueError, TypeError, KeyError) as error:
+            raise UsageError(
+                f"{text!r} is not a case id ({error}); one looks like native/4.4.4/f32/37x51x23/exact/beta:2"
+            ) from None
+
+
+def _integers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(".")))
+
+
+def _activation(text: str) -> Activation:
+    function, *parameters = text.split(":")
+    return Activation(Function(function), *map(float, parameters))
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "alpha": float,
+    "beta": float,
+    **dict.fromkeys("abcd", lambda text: Placement(*_integers(text))),
+    "transposed": str,
+    "shared": str,
+    "bias": lambda _: True,
+    "planes": lambda text: Planes(*_integers(text)),
+    "activation": _activation,
+    "fraction_bits": int,
+    "quantization": lambda text: Quantization(*_integers(text)),
+}
+_PLAIN = Problem(Shape(1, 1, 1))
+
+
+def _write_value(value: Any) -> str:
+    if isinstance(value, Activation):
+        return ":".join(map(_write_value, value if value.a or value.b else value[:1]))
+    if isinstance(value, tuple):
+        return ".".join(map(str, value))
+    return str(value).removesuffix(".0")
+
+
+def _write_options(problem: Problem) -> list[str]:
+    values = {name: value for name in _READERS if (value := getattr(problem, name)) != getattr(_PLAIN, name)}
+    if PADDED.items() <= values.items():
+        values = {name: value for name, value in values.items() if name not in PADDED} | {"padded": True}
+    return [name if value is True else f"{name}:{_write_value(value)}" for name, value in values.items()]
+
+
+def _read_options(options: list[str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for option in options:
+        name, _, value = option.partition(":")
+        fields |= PADDED if name == "padded" else {name: _READERS[name](value)}
+    return fields
+
+
+def _check_ranges(problem: Problem) -> None:
+    if not all(0 <= size <= MAX_SIZE for size in problem.shape):
+        raise ValueError(f"sizes run from 0 to {MAX_SIZE}")
+    if not (math.isfinite(problem.alpha) and math.isfinite(problem.beta)):
+        raise ValueError("alpha and beta must be finite")
+    if min(*problem.a, *problem.b, *problem.c, *(problem.d or ()), *problem.planes) < 0:
+        raise ValueError("offsets and padding cannot be negative")
+    if not problem.planes.depth or problem.shape.m % problem.planes.depth:
+        raise ValueError("the planes must divide M")
+    if set(problem.transposed + problem.shared) - set("abc"):
+        raise ValueError("the operands are a, b and c")

@@ -1,0 +1,117 @@
+"""Data types, and how a subject says that it computes with them."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmref.core.errors import UsageError
+
+Array = NDArray[Any]
+
+
+class FloatFormat(NamedTuple):
+    precision: int  # significant bits, the hidden one included
+    min_exponent: int  # of the smallest normal number
+    max_exponent: int  # of the largest power of two
+
+    @property
+    def unit_roundoff(self) -> float:
+        return 2.0**-self.precision
+
+    @property
+    def smallest_normal(self) -> float:
+        return 2.0**self.min_exponent
+
+    @property
+    def smallest_subnormal(self) -> float:
+        return 2.0 ** (self.min_exponent - self.precision + 1)
+
+
+class DType(StrEnum):
+    F32 = "f32"
+    F16 = "f16"
+    BF16 = "bf16"
+    F64 = "f64"
+    QS8 = "qs8"
+    QS16 = "qs16"
+    QASYMM8 = "qasymm8"
+
+    @classmethod
+    def parse(cls, name: str) -> "DType":
+        try:
+            return cls(name.strip().lower())
+        except ValueError:
+            raise UsageError(f"unknown data type {name!r}; choose from {', '.join(cls)}") from None
+
+    @classmethod
+    def of(cls, dtype: np.dtype[Any]) -> "DType":
+        """The floating-point type that numpy calls `dtype`."""
+        for candidate in FLOATS:
+            if candidate.numpy == dtype:
+                return candidate
+        raise UsageError(f"operands must be float16, bfloat16, float32 or float64, not {dtype}")
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return _NUMPY[self]
+
+    @property
+    def is_float(self) -> bool:
+        return self in _FORMATS
+
+    @property
+    def is_fixed_point(self) -> bool:
+        return self in (DType.QS8, DType.QS16)
+
+    @property
+    def format(self) -> FloatFormat:
+        return _FORMATS[self]
+
+    @property
+    def usual_accumulator(self) -> "DType":
+        return DType.F32 if self in (DType.F16, DType.BF16) else self
+
+
+_NUMPY: dict[DType, np.dtype[Any]] = {
+    DType.F32: np.dtype(np.float32),
+    DType.F16: np.dtype(np.float16),
+    DType.BF16: np.dtype(ml_dtypes.bfloat16),
+    DType.F64: np.dtype(np.float64),
+    DType.QS8: np.dtype(np.int8),
+    DType.QS16: np.dtype(np.int16),
+    DType.QASYMM8: np.dtype(np.uint8),
+}
+_FORMATS = {
+    DType.F32: FloatFormat(24, -126, 127),
+    DType.F16: FloatFormat(11, -14, 15),
+    DType.BF16: FloatFormat(8, -126, 127),
+    DType.F64: FloatFormat(53, -1022, 1023),
+}
+FLOATS = tuple(_FORMATS)
+
+
+class Arithmetic(msgspec.Struct, frozen=True):
+    """A subject's declared error model. The oracle holds it to exactly this."""
+
+    accumulator: DType
+    scalar: DType | None = None  # the type in which alpha and beta arrive, if not the accumulator's
+    truncates: bool = False  # sums round toward zero, as matrix units do
+    stored_product: bool = False  # alpha * A @ B is rounded to the storage type before C is added
+    deterministic: bool = True
+    flushes_subnormals: bool = False  # in the accumulator's type
+
+    def round_scalar(self, value: float) -> float:
+        return float((self.scalar or self.accumulator).numpy.type(value))
+
+    def __str__(self) -> str:
+        traits = {
+            "truncating": self.truncates,
+            "product stored before C is added": self.stored_product,
+            "not deterministic": not self.deterministic,
+            "subnormals flushed": self.flushes_subnormals,
+        }
+        return ", ".join([f"{self.accumulator} sums", *(name for name, holds in traits.items() if holds)])

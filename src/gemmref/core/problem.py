@@ -1,0 +1,173 @@
+"""One GEMM, `D = act(alpha * A @ B + beta * C)`, and where its operands lie in memory."""
+
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from gemmref.core.dtypes import DType
+
+Operand = Literal["a", "b", "c", "d"]
+OPERANDS: tuple[Operand, ...] = ("a", "b", "c", "d")
+MAX_SIZE = 2**30  # of any one axis: leaves an `int` room for rounding up to whole tiles
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+class Shape(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.m * self.n * self.k * self.batch
+
+    @property
+    def elements(self) -> int:
+        """In A, B and the result together."""
+        return (self.m * self.k + self.k * self.n + self.m * self.n) * self.batch
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self if self.batch != 1 else self[:3]))
+
+
+class Placement(NamedTuple):
+    """Unused elements before an operand, after each stored row, and after each batch."""
+
+    offset: int = 0
+    row_pad: int = 0
+    batch_pad: int = 0
+
+
+class Planes(NamedTuple):
+    """ACL's 3D input and output: the M rows of A and D form `depth` planes, with unused elements after each."""
+
+    depth: int = 1
+    a_pad: int = 0
+    d_pad: int = 0
+
+
+class Function(StrEnum):
+    IDENTITY = "identity"
+    RELU = "relu"
+    BOUNDED_RELU = "bounded_relu"
+    LU_BOUNDED_RELU = "lu_bounded_relu"
+    LEAKY_RELU = "leaky_relu"
+    LINEAR = "linear"
+    ABS = "abs"
+    SQUARE = "square"
+    SQRT = "sqrt"
+    LOGISTIC = "logistic"
+    TANH = "tanh"
+    SOFT_RELU = "soft_relu"
+    ELU = "elu"
+    HARD_SWISH = "hard_swish"
+    GELU = "gelu"
+
+
+class Activation(NamedTuple):
+    function: Function = Function.IDENTITY
+    a: float = 0.0
+    b: float = 0.0
+
+
+class Quantization(NamedTuple):
+    """qasymm8: offsets added to A and B, and the fixed-point output stage. Multiplier 0 keeps the int32 sums."""
+
+    a_offset: int = 0
+    b_offset: int = 0
+    multiplier: int = 0
+    shift: int = 0
+    out_offset: int = 0
+    low: int = 0
+    high: int = 255
+
+
+class Layout(NamedTuple):
+    """An operand as stored. `rows` and `columns` are already swapped where it is transposed."""
+
+    batch: int
+    rows: int
+    columns: int
+    offset: int
+    ld: int
+    stride: int
+    transposed: bool = False
+    depth: int = 1
+    plane_pad: int = 0
+
+    @property
+    def plane_rows(self) -> int:
+        return self.rows // self.depth
+
+    @property
+    def extent(self) -> int:
+        """The elements that its buffer must hold."""
+        if not (self.batch and self.rows and self.columns):
+            return self.offset
+        last_row = (self.batch - 1) * self.stride + (self.rows - 1) * self.ld + (self.depth - 1) * self.plane_pad
+        return self.offset + last_row + self.columns
+
+
+DENSE = Placement()
+NO_ACTIVATION = Activation()
+NO_PLANES = Planes()
+# Odd and all different, so that no vector is aligned and no argument can stand in for another.
+PADDED: dict[str, Any] = {"a": Placement(1, 3, 5), "b": Placement(3, 5, 9), "c": Placement(5, 7, 3)}
+
+
+class Problem(msgspec.Struct, frozen=True):
+    shape: Shape
+    dtype: DType = DType.F32
+    alpha: float = 1.0
+    beta: float = 0.0
+    a: Placement = DENSE
+    b: Placement = DENSE
+    c: Placement = DENSE
+    d: Placement | None = None  # None: placed as C is
+    transposed: str = ""  # the operands stored column by column; "c" covers D too
+    shared: str = ""  # the inputs with batch stride 0
+    bias: bool = False  # C is one row, added to every row of every batch
+    planes: Planes = NO_PLANES
+    activation: Activation = NO_ACTIVATION
+    fraction_bits: int = 0  # qs8 and qs16
+    quantization: Quantization = Quantization()  # qasymm8, where C is int32 and beta is 0 or 1
+
+    def but(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    def storage(self, operand: Operand) -> np.dtype[Any]:
+        keeps_sums = operand == "c" or (operand == "d" and not self.quantization.multiplier)
+        return np.dtype(np.int32) if self.dtype is DType.QASYMM8 and keeps_sums else self.dtype.numpy
+
+    def placement(self, operand: Operand) -> Placement:
+        return getattr(self, operand) or self.c
+
+    def layout(self, operand: Operand) -> Layout:
+        m, n, k, batch = self.shape
+        place = self.placement(operand)
+        if operand == "c" and self.bias:
+            return Layout(1, 1, n, place.offset, ld=0, stride=0)
+        rows, columns = (m, k) if operand == "a" else (k, n) if operand == "b" else (m, n)
+        transposed = operand.replace("d", "c") in self.transposed
+        if transposed:
+            rows, columns = columns, rows
+        plane_pad = {"a": self.planes.a_pad, "d": self.planes.d_pad}.get(operand, 0)
+        depth = self.planes.depth if plane_pad else 1
+        ld = max(columns, 1) + place.row_pad
+        stride = rows * ld + depth * plane_pad + place.batch_pad
+        if operand in self.shared:
+            batch, stride = min(batch, 1), 0
+        return Layout(batch, rows, columns, place.offset, ld, stride, transposed, depth, plane_pad)
+
+    def nbytes(self, operand: Operand) -> int:
+        return self.layout(operand).extent * self.storage(operand).itemsize

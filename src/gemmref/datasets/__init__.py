@@ -1,0 +1,1 @@
+"""Readers for shape and config files."""

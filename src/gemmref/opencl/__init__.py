@@ -1,0 +1,1 @@
+"""Devices, programs, guarded buffers and event timing."""

@@ -1,0 +1,1 @@
+"""Makes inputs and judges results, in numpy alone."""

@@ -1,0 +1,1 @@
+"""GEMM on the CPU, in numpy alone."""

@@ -1,0 +1,1 @@
+"""The device process: a job in, a result out."""

@@ -1,0 +1,1 @@
+"""Which strategy and config suit a problem: heuristics and tuned tables."""

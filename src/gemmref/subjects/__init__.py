@@ -1,0 +1,1 @@
+"""What is tested: the strategies, users' kernels and libraries."""

@@ -1,0 +1,1 @@
+"""Finds the fastest config that is right."""
