@@ -1,0 +1,16 @@
+"""Print a shape file's rows as read, in ACL's strict form M,N,K,B."""
+
+import argparse
+from pathlib import Path
+
+from gemmref.datasets.shapes import read_shapes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="rows of M,N,K[,B]")
+
+
+def run(args: argparse.Namespace) -> int:
+    for shape in read_shapes(args.file):
+        print(*shape, sep=",")
+    return 0

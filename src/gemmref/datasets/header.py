@@ -1,0 +1,96 @@
+"""What comes before a table's rows: titles, and a header that says which cell is which column."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gemmref.core.config import Parameter
+from gemmref.core.errors import UsageError
+from gemmref.datasets.records import Record
+
+_ALIASES = {
+    **dict.fromkeys(["batch", "batches", "batchsize", "batchcount"], "b"),
+    **dict.fromkeys(["exporttoclimage", "exportrhs", "export"], "exporttoclimagerhs"),
+    "lhsinterleave": "interleavelhs",
+    "rhsinterleave": "interleaverhs",
+    "rhstranspose": "transposerhs",
+}
+LABELS = ("name", "layer", "label", "model", "network", "id", "index", "comment", "note", "description")
+_LABEL = re.compile(f"(?:(?:{'|'.join(LABELS)})s?)*")
+_WORD = re.compile(r"[^\W\d_]{3}")
+_DATE_OR_TIME = re.compile(r"\b\d{4}-\d\d-\d\d|\b\d\d?[./]\d\d?[./]\d{4}\b|\d\d?:\d\d(:\d\d)?")
+
+Order = list[Parameter | None]  # the column of each cell; None for a label
+
+
+class Preamble(NamedTuple):
+    header: Record | None
+    first_row: Record | None
+
+
+def _key(name: str) -> str:
+    key = re.sub(r"[\W_]", "", name.lower())
+    return _ALIASES.get(key, key)
+
+
+def _named(record: Record, columns: Sequence[Parameter]) -> int:
+    """How many of the columns the record names."""
+    return len({_key(cell) for cell in record.cells} & {_key(column.name) for column in columns})
+
+
+def _holds_values(record: Record, columns: Sequence[Parameter]) -> bool:
+    """True of a row with a typo too, which must be reported rather than skipped as a title."""
+    if sum(cell.isdecimal() for cell in record.cells) >= 2:
+        return True
+    if _named(record, columns) >= min(2, len(columns)):
+        return False
+    text = _DATE_OR_TIME.sub("", " ".join(record.cells))
+    numbers = len(re.findall(r"\d+", text))
+    return numbers >= 3 or (numbers > 0 and not _WORD.search(text))
+
+
+def _is_title(record: Record) -> bool:
+    """False of what could be a header with other names than ours, or a row."""
+    cells = [cell for cell in record.cells if cell]
+    return record.delimiter == " " or (len(cells) < 3 and not any(cell.isdecimal() for cell in cells))
+
+
+def _is_commented_header(comment: Record, row: Record, columns: Sequence[Parameter]) -> bool:
+    required = [column for column in columns if column.default is None]
+    fits = len(comment.cells) in (len(row.cells), _named(comment, columns))
+    return fits and _named(comment, required) == len(required) > 0
+
+
+def find_preamble(records: Iterable[Record], columns: Sequence[Parameter]) -> Preamble:
+    texts: list[Record] = []
+    comments: list[Record] = []
+    row = None
+    for record in records:
+        if not record.is_comment and _holds_values(record, columns):
+            row = record
+            break
+        (comments if record.is_comment else texts).append(record)
+    header = max(texts, key=lambda text: _named(text, columns), default=None)
+    if header and _named(header, columns) >= min(2, len(columns)):
+        return Preamble(header, row)
+    row = next((text for text in texts if not _is_title(text)), row)
+    headers = [comment for comment in comments if row and _is_commented_header(comment, row, columns)]
+    return Preamble(headers[-1] if headers else None, row)
+
+
+def column_order(header: Record, columns: Sequence[Parameter]) -> Order:
+    by_key = {_key(column.name): column for column in columns}
+    order: Order = []
+    for cell in header.cells:
+        column = by_key.get(_key(cell))
+        if column is None and not _LABEL.fullmatch(_key(cell)):
+            raise UsageError(
+                f"unknown column {cell!r}; the columns are {', '.join(column.name for column in columns)}, "
+                "and one called name, layer or comment is ignored"
+            )
+        if column and column in order:
+            raise UsageError(f"the header names {column.name} twice")
+        order.append(column)
+    if missing := [column.name for column in columns if column.default is None and column not in order]:
+        raise UsageError(f"the header has no column {', '.join(missing)}")
+    return order
