@@ -15,7 +15,7 @@ _ALIASES = {
     "rhsinterleave": "interleaverhs",
     "rhstranspose": "transposerhs",
 }
-LABELS = ("name", "layer", "label", "model", "network", "id", "index", "comment", "note", "description")
+LABELS = ("name", "layer", "label", "model", "network", "id", "index", "comment", "note", "remark", "description")
 _LABEL = re.compile(f"(?:(?:{'|'.join(LABELS)})s?)*")
 _WORD = re.compile(r"[^\W\d_]{3}")
 _DATE_OR_TIME = re.compile(r"\b\d{4}-\d\d-\d\d|\b\d\d?[./]\d\d?[./]\d{4}\b|\d\d?:\d\d(:\d\d)?")
@@ -57,7 +57,7 @@ def _is_title(record: Record) -> bool:
 
 def _is_commented_header(comment: Record, row: Record, columns: Sequence[Parameter]) -> bool:
     required = [column for column in columns if column.default is None]
-    fits = len(comment.cells) in (len(row.cells), _named(comment, columns))
+    fits = len(comment.cells) == len(row.cells) or sum(map(bool, comment.cells)) == _named(comment, columns)
     return fits and _named(comment, required) == len(required) > 0
 
 
@@ -70,7 +70,7 @@ def find_preamble(records: Iterable[Record], columns: Sequence[Parameter]) -> Pr
             row = record
             break
         (comments if record.is_comment else texts).append(record)
-    header = max(texts, key=lambda text: _named(text, columns), default=None)
+    header = max(texts, key=lambda text: (_named(text, columns), -len(text.cells)), default=None)
     if header and _named(header, columns) >= min(2, len(columns)):
         return Preamble(header, row)
     row = next((text for text in texts if not _is_title(text)), row)

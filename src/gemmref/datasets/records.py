@@ -16,7 +16,7 @@ MAX_LINES = 200_000
 _MARK = r"(?:#(?![A-Z/]+0?[!?]|N/A)|//)"  # a spreadsheet's #REF! or #N/A is a bad cell, not a comment
 _COMMENT = re.compile(rf'\s*"?{_MARK}#*(.*)')
 _QUOTED = re.compile(r'"[^"]*"?')
-_QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED.pattern})|(?<=[\s\d]){_MARK}.*")
+_QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED.pattern})|(?<=[\s\d,;]){_MARK}.*")
 
 
 class Record(NamedTuple):
@@ -39,7 +39,9 @@ def read_lines(path: Path) -> list[str]:
     return lines
 
 
-def split_records(path: Path, lines: list[str], start: int = 0, delimiter: str = "") -> Iterator[Record]:
+def split_records(
+    path: Path, lines: list[str], start: int = 0, delimiter: str = "", end_comments: bool = True
+) -> Iterator[Record]:
     """The records that are not blank, from `lines[start]` on. Without a `delimiter`, each line shows its own."""
     numbered = enumerate(lines[start:], start + 1)
     for number, line in numbered:
@@ -48,7 +50,7 @@ def split_records(path: Path, lines: list[str], start: int = 0, delimiter: str =
             separator = _delimiter_of(text)
             yield Record(number, _tidy(text.split(separator), separator), separator, is_comment=True)
             continue
-        text = _QUOTED_OR_COMMENT.sub(r"\1", line)
+        text = _QUOTED_OR_COMMENT.sub(r"\1", line) if end_comments else line
         separator = delimiter or _delimiter_of(text)
         if separator != "\t":
             text = text.replace("\t", " ")

@@ -26,7 +26,8 @@ def read_table(path: Path, space: ConfigSpace) -> list[Config]:
     if first_row is None:
         raise UsageError(f"{path} has no rows of {','.join(space.names)}")
     if header and not header.is_comment:
-        records = split_records(path, lines, header.line, header.delimiter)
+        # In a label such as "conv #2", the mark must not hide the values after it.
+        records = split_records(path, lines, header.line, header.delimiter, end_comments=None not in order[:-1])
     else:
         records = split_records(path, lines, first_row.line - 1)
     rows = []
