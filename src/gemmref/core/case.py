@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -70,6 +70,13 @@ class Case(msgspec.Struct, frozen=True):
             raise UsageError(
                 f"{text!r} is not a case id ({error}); one looks like native/4.4.4/f32/37x51x23/exact/beta:2"
             ) from None
+
+
+class Entry(NamedTuple):
+    """A case, and the name or path by which the device process finds its subject."""
+
+    spec: str
+    case: Case
 
 
 def _integers(text: str) -> tuple[int, ...]:

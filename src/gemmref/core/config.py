@@ -58,7 +58,9 @@ class ConfigSpace:
 
     def config(self, **settings: int) -> Config:
         """The config with these values, without its trailing defaults. It is not checked."""
-        values = [int(settings[p.name] if p.default is None else settings.get(p.name, p.default)) for p in self.parameters]
+        values = [
+            int(settings[p.name] if p.default is None else settings.get(p.name, p.default)) for p in self.parameters
+        ]
         while values and values[-1] == self.parameters[len(values) - 1].default:
             values.pop()
         return tuple(values)

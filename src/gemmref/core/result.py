@@ -62,6 +62,7 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
     errors: Errors | None = None  # where the inputs are random
     times: list[Samples] = []  # one entry for each device process
     chosen: str = ""  # the strategy and config, where the subject chose them itself
+    evidence: dict[str, str] = {}  # attachments by file name; they go to Allure, not into the run record
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -80,6 +81,7 @@ class Ceilings(msgspec.Struct, frozen=True):
 
 
 class CheckFailed(Exception):
-    def __init__(self, check: Check, message: str) -> None:
+    def __init__(self, check: Check, message: str, evidence: dict[str, str] | None = None) -> None:
         super().__init__(message)
         self.check = check
+        self.evidence = evidence or {}

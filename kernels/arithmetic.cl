@@ -1,0 +1,75 @@
+// The two steps in which the families of types differ: adding a product, and finishing a sum.
+//
+// RUN        columns in one vector of sums
+// ACTIVATE   one of the macros of activations.cl
+// UNFUSED    if defined, products are rounded before they are added
+#pragma once
+#include "problem.cl"
+
+typedef WIDE(ACC, RUN) Sums;
+
+#if defined(TYPE_QS8) || defined(TYPE_QS16)
+
+// ACC is twice as wide as T, so a product cannot overflow. Ties round up.
+INLINE Sums fixed_multiply(const Gemm gemm, const ACC x, const Sums y)
+{
+    return (x * y + (ACC)(1 << gemm.fraction_bits >> 1)) >> (ACC)gemm.fraction_bits;
+}
+
+INLINE Sums narrow(const Sums x)
+{
+    const ACC largest = (1 << (8 * sizeof(T) - 1)) - 1;
+    return clamp(x, (Sums)(-largest - 1), (Sums)largest);
+}
+
+INLINE Sums multiply_add(const Gemm gemm, const ACC a, const Sums b, const Sums sums)
+{
+    return add_sat(sums, fixed_multiply(gemm, a, b));
+}
+
+INLINE Sums finish(const Gemm gemm, const Sums sums, const Sums c)
+{
+    return narrow(narrow(fixed_multiply(gemm, gemm.alpha, narrow(sums))) + narrow(fixed_multiply(gemm, gemm.beta, c)));
+}
+
+#elif defined(TYPE_QASYMM8)
+
+typedef WIDE(long, RUN) Longs;
+
+INLINE Sums multiply_add(const Gemm gemm, const ACC a, const Sums b, const Sums sums)
+{
+    return sums + (a + gemm.a_offset) * (b + gemm.b_offset);
+}
+
+INLINE Sums finish(const Gemm gemm, const Sums sums, const Sums bias)
+{
+    if (sizeof(D_T) == sizeof(int))
+        return sums + bias;
+    const long left = max(-gemm.shift, 0), right = max(gemm.shift, 0);
+    const Longs shifted = clamp(CONVERT(long, RUN, sums + bias) << left, (Longs)INT_MIN, (Longs)INT_MAX);
+    const Longs scaled = (shifted * (long)gemm.multiplier + (1L << 30)) >> 31;
+    const Longs tie = (Longs)(1L << right >> 1);
+    const Longs rounded = scaled < 0L ? -((tie - scaled) >> right) : (scaled + tie) >> right;
+    return CONVERT(int, RUN, clamp(rounded + (long)gemm.out_offset, (Longs)max(gemm.low, 0), (Longs)min(gemm.high, 255)));
+}
+
+#else
+#include "activations.cl"
+
+INLINE Sums multiply_add(const Gemm gemm, const ACC a, const Sums b, const Sums sums)
+{
+#ifdef UNFUSED
+    const Sums products = a * b;  // a statement of its own, which the compiler may not fuse with the next
+    return sums + products;
+#else
+    return fma((Sums)a, b, sums);
+#endif
+}
+
+INLINE Sums finish(const Gemm gemm, const Sums sums, const Sums c)
+{
+    const Sums x = (ACC)gemm.alpha * sums + (ACC)gemm.beta * c;
+    return ACTIVATE(x, (ACC)gemm.activation_a, (ACC)gemm.activation_b);
+}
+
+#endif

@@ -1,0 +1,52 @@
+// From sums to D: alpha, beta * C, the activation, and the ragged edges. Every strategy ends here.
+#pragma once
+#include "arithmetic.cl"
+
+// Unrolled, a short edge stays in a GPU's registers. A long one would only slow the compiler down.
+#if RUN <= 4
+#define EDGE_LOOP UNROLL
+#else
+#define EDGE_LOOP NO_UNROLL
+#endif
+
+// The first `count` of RUN elements, then zeros.
+INLINE Sums load_some(global const C_T *from, const int count)
+{
+    if (count >= RUN)
+        return LOAD(RUN, from);
+    ACC values[RUN];
+    EDGE_LOOP for (int i = 0; i < RUN; i++)
+        values[i] = i < count ? LOAD(1, from + i) : 0;
+    return VLOAD(RUN, values);
+}
+
+INLINE void store_some(const Sums sums, global D_T *to, const int count)
+{
+#if defined(TYPE_F32) && RUN == 4
+    // vstore4 may not assume alignment, so a GPU splits it into four stores.
+    if (count >= RUN && (size_t)to % sizeof(float4) == 0) {
+        *(global float4 *)to = sums;
+        return;
+    }
+#endif
+    if (count >= RUN) {
+        STORE(RUN, sums, to);
+        return;
+    }
+    ACC values[RUN];
+    VSTORE(RUN, sums, values);
+    EDGE_LOOP for (int i = 0; i < RUN - 1; i++)
+        if (i < count)
+            STORE(1, values[i], to + i);
+}
+
+// Finishes the sums of RUN columns of one row. Those that lie outside the result are dropped.
+INLINE void store_result(const Gemm gemm, global const C_T *c, global D_T *d,
+                         const int batch, const int row, const int column, const Sums sums)
+{
+    const int count = gemm.n - column;
+    if (row >= gemm.m || count <= 0)
+        return;
+    const Sums addend = gemm.beta != 0 ? load_some(c + row_start(gemm.c, batch, row) + column, count) : (Sums)0;
+    store_some(finish(gemm, sums, addend), d + row_start(gemm.d, batch, row) + column, count);
+}

@@ -1,0 +1,139 @@
+"""Finds OpenCL devices, describes them, and picks the one that the user means."""
+
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import pyopencl as cl
+
+from gemmref.core.device import DeviceInfo, Kind
+from gemmref.core.errors import UsageError
+from gemmref.opencl.pocl import name_unknown_cpu
+
+_EMBEDDED_DRIVER = "3.0-rc2"
+_GPU_DRIVER = re.compile(r"nvidia|amdocl|igdrcl|mali|adreno|pvr", re.IGNORECASE)
+INSTALL_HINT = (
+    "macOS has its own OpenCL for its GPUs; for the CPU, install PoCL (`brew install pocl`, or conda-forge's pocl)."
+    if sys.platform == "darwin"
+    else "Install your GPU's OpenCL driver, which puts an .icd file in /etc/OpenCL/vendors (for Mali: the vendor's "
+    "libmali, or mesa-opencl-icd). To run on the CPU, install PoCL: `apt install pocl-opencl-icd`."
+)
+
+
+@cache
+def all_devices() -> list[cl.Device]:
+    found: dict[int, cl.Device] = {}  # a platform can be listed twice
+    with suppress(cl.Error):  # how the loader says that there is no platform
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                found |= {device.int_ptr: device for device in platform.get_devices()}
+    return list(found.values())
+
+
+def _kind(device: cl.Device) -> Kind:
+    if "oclgrind" in device.platform.name.lower():  # it calls itself a GPU
+        return "simulator"
+    if device.type & cl.device_type.GPU:
+        return "gpu"
+    return "cpu" if device.type & cl.device_type.CPU else "accelerator"
+
+
+def describe(device: cl.Device) -> DeviceInfo:
+    extensions = frozenset(device.extensions.split())
+    nvidia = "cl_nv_device_attribute_query" in extensions
+    alignment = 0
+    if "cl_khr_image2d_from_buffer" in extensions:
+        alignment = device.get_info(cl.device_info.IMAGE_PITCH_ALIGNMENT)
+    return DeviceInfo(
+        name=device.name.strip(),
+        vendor=device.vendor.strip(),
+        kind=_kind(device),
+        platform=device.platform.name.strip(),
+        driver=device.driver_version.strip(),
+        index=all_devices().index(device) if device in all_devices() else 0,
+        bus=f"{device.pci_bus_id_nv:02x}" if nvidia else "",
+        extensions=extensions,
+        compute_units=device.max_compute_units,
+        max_work_group=device.max_work_group_size,
+        max_work_items=tuple(device.max_work_item_sizes),
+        local_memory=device.local_mem_size,
+        global_memory=device.global_mem_size,
+        max_allocation=device.max_mem_alloc_size,
+        host_memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        vector_width=device.native_vector_width_float,
+        subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
+        images=bool(device.image_support),
+        image_max_width=device.image2d_max_width,
+        image_max_height=device.image2d_max_height,
+        image_pitch_alignment=alignment,
+        compute_capability=10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
+        if nvidia
+        else 0,
+    )
+
+
+def describe_all() -> list[DeviceInfo]:
+    return [describe(device) for device in all_devices()]
+
+
+def prepare(device: cl.Device) -> None:
+    """Make sure that the device can compile."""
+    _require_linker(device.driver_version)
+    name_unknown_cpu(device)
+
+
+def _require_linker(driver: str) -> None:
+    if driver == _EMBEDDED_DRIVER and not shutil.which("ld"):
+        raise UsageError("the embedded PoCL needs the linker `ld` on PATH; install it (`apt install binutils`)")
+
+
+def choose_device(spec: str | None) -> DeviceInfo:
+    """`spec` is an index, a fragment of a name, `gpu` or `cpu`."""
+    devices = describe_all()
+    if not devices:
+        raise UsageError(f"no OpenCL device was found. {INSTALL_HINT}")
+    matches = _default(devices) if spec is None else _matching(devices, spec.strip().lower())
+    if not matches:
+        listing = "".join(f"\n  {device.index}: {device}" for device in devices)
+        problem = f"no GPU or CPU device was found. {INSTALL_HINT}" if spec is None else f"no device matches {spec!r}."
+        raise UsageError(f"{problem} The devices are:{listing}")
+    # A system runtime is newer than the embedded one.
+    chosen = min(matches, key=lambda device: (device.kind == "simulator", device.driver == _EMBEDDED_DRIVER))
+    _require_linker(chosen.driver)
+    return chosen
+
+
+def _matching(devices: list[DeviceInfo], spec: str) -> list[DeviceInfo]:
+    if spec.isdecimal() and len(spec) < 3:  # a longer number is part of a name, as in 4090
+        return [device for device in devices if device.index == int(spec)]
+    if spec in ("gpu", "cpu"):
+        return [device for device in devices if device.kind == spec]
+    names = {
+        device: f"{device} {device.name} {device.vendor}".replace("Portable", "PoCL Portable") for device in devices
+    }
+    return [device for device, name in names.items() if spec and spec in name.lower()]
+
+
+def _default(devices: list[DeviceInfo]) -> list[DeviceInfo]:
+    if wanted := os.environ.get("PYOPENCL_CTX"):
+        try:
+            return [describe(cl.choose_devices(interactive=False, answers=wanted.split(":"))[0])]
+        except (RuntimeError, cl.Error) as error:
+            raise UsageError(f"PYOPENCL_CTX={wanted!r} matches no device ({error})") from None
+    if gpus := _matching(devices, "gpu"):
+        return gpus
+    if drivers := installed_gpu_drivers():
+        raise UsageError(
+            f"a GPU driver is installed ({drivers[0]}) but shows no device. Mend the driver, or ask for the device `cpu`"
+        )
+    return _matching(devices, "cpu")
+
+
+def installed_gpu_drivers() -> list[Path]:
+    folder = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
+    files = sorted(folder.glob("*.icd"))
+    return [icd for icd in files if _GPU_DRIVER.search(Path(icd.read_text(errors="replace").strip()).name)]

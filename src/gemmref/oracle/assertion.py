@@ -1,0 +1,75 @@
+"""The oracle for users' own tests."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gemmref.core.dtypes import FLOATS, Arithmetic, Array, DType
+from gemmref.core.errors import UsageError
+from gemmref.core.operands import result_dimensions
+from gemmref.oracle.compare import Expectation
+from gemmref.oracle.limits import Model, growth
+from gemmref.oracle.verdict import judge_floats
+from gemmref.reference.floating import widen
+
+
+def assert_gemm_close(
+    result: Any,
+    a: Any,
+    b: Any,
+    c: Any = None,
+    alpha: float = 1,
+    beta: float = 0,
+    *,
+    accumulator: DTypeLike | None = None,
+    truncates: bool = False,
+) -> None:
+    """Raise AssertionError unless `result` is within the worst-case error of `alpha * A @ B + beta * C`.
+
+    The bound holds for any data and any order of summation. `accumulator` is the type of the sums, such as "f16";
+    by default f32, or f64 for f64 operands. `truncates` is for sums that round toward zero, as matrix units' do.
+    """
+    __tracebackhide__ = True
+    result, a, b, c = (_on_host(x) for x in (result, a, b, c))
+    dimensions = result_dimensions(a.shape, b.shape, None if c is None else c.shape, alpha, beta)
+    if result.shape != dimensions:
+        raise AssertionError(f"the result is {result.shape}, but A @ B is {dimensions}")
+    if not result.size:
+        raise UsageError("the result is empty, so there is nothing to compare")
+    operands = max(DType.of(a.dtype), DType.of(b.dtype), key=lambda dtype: dtype.format.precision)
+    arithmetic = Arithmetic(_sum_type(accumulator) or operands.usual_accumulator, truncates=truncates)
+
+    def batches(values: Array, rows: int, columns: int) -> Array:
+        spread = np.broadcast_to(values, (*dimensions[:-2], rows, columns))
+        return spread.reshape(math.prod(dimensions[:-2]), rows, columns)
+
+    def operand(values: Array) -> Array:
+        return widen(values)[None] if values.ndim == 2 else batches(widen(values), *values.shape[-2:])
+
+    m, n = dimensions[-2:]
+    addend = None if beta == 0 else batches(widen(c), m, n)
+    scalars = arithmetic.round_scalar(alpha), arithmetic.round_scalar(beta)
+    expectation = Expectation(operand(a), operand(b), addend, *scalars, arithmetic, Model.WORST_CASE)
+    if growth(Model.WORST_CASE, arithmetic, expectation.terms) >= 1:
+        raise UsageError(f"with {arithmetic} over K={a.shape[-1]} the bound would pass even zeros; test a smaller K")
+    if failure := judge_floats(expectation, batches(result, m, n), result.size).failure:
+        raise AssertionError(f"{failure.check}: {failure.message}")
+
+
+def _on_host(values: Any) -> Any:
+    if values is None:
+        return None
+    return values.get() if hasattr(values, "queue") else np.asarray(values)
+
+
+def _sum_type(accumulator: DTypeLike | None) -> DType | None:
+    if accumulator is None:
+        return None
+    if isinstance(accumulator, str) and accumulator in FLOATS:
+        return DType(accumulator)
+    try:
+        return DType.of(np.dtype(accumulator))
+    except (TypeError, UsageError):
+        raise UsageError(f"accumulator must be one of {', '.join(FLOATS)}, not {accumulator!r}") from None

@@ -1,0 +1,123 @@
+"""Measures a floating-point result against the reference, element by element."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmref.core.dtypes import Arithmetic, Array, DType
+from gemmref.core.problem import NO_ACTIVATION, Activation
+from gemmref.oracle.limits import Model, activation_error, growth, half_ulp, underflow
+from gemmref.reference.activations import activate
+from gemmref.reference.extended import extended_gemm
+from gemmref.reference.floating import add, multiply, widen
+
+
+class Comparison(NamedTuple):
+    expected: Array
+    z: Array  # the error past all roundings, in the model's units; negative toward zero, infinite if of the wrong kind
+    magnitude: Array  # of each sum's terms
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """`act(alpha * A @ B + beta * C)` for float64 copies of the rounded inputs. C is None when beta is 0."""
+
+    a: Array
+    b: Array
+    c: Array | None
+    alpha: float
+    beta: float
+    arithmetic: Arithmetic
+    model: Model
+    activation: Activation = NO_ACTIVATION
+
+    @property
+    def terms(self) -> int:
+        """The most products in one sum. Adding a zero does not round, which only the worst case gains by."""
+        if self.model is Model.WORST_CASE:
+            return int(np.count_nonzero(self.a, axis=-1).max(initial=0))
+        return int(self.a.shape[-1])
+
+    def compare(self, result: Array, max_z: float) -> Comparison:
+        stored, got = DType.of(result.dtype), widen(result)
+        with np.errstate(all="ignore"):
+            if all(np.isfinite(x).all() for x in (self.a, self.b, self.c) if x is not None):
+                return self._compare_finite(got, stored, max_z)
+            return self._compare_with_nonfinite(got, stored, max_z)
+
+    def _compare_with_nonfinite(self, got: Array, stored: DType, max_z: float) -> Comparison:
+        a, b, c = (x if x is None else np.where(np.isfinite(x), x, 0) for x in (self.a, self.b, self.c))
+        finite = Expectation(**{**vars(self), "a": a, "b": b, "c": c})._compare_finite(got, stored, max_z)
+
+        def judged_by(product: Array) -> Comparison:
+            sums = add(product, self.c, self.beta)
+            special, expected = ~np.isfinite(sums), activate(sums, self.activation)
+            z = np.where(special, np.where(_same_kind(got, expected, stored), 0, np.inf), finite.z)
+            return Comparison(np.where(special, expected, finite.expected), z, finite.magnitude)
+
+        propagated = judged_by(multiply(self.a, self.b, self.alpha))
+        if self.alpha != 0:
+            return propagated
+        skipped = judged_by(np.zeros(got.shape))  # with alpha 0, A and B need not be read
+        return propagated._replace(z=np.minimum(np.abs(propagated.z), np.abs(skipped.z)))
+
+    def _compare_finite(self, got: Array, stored: DType, max_z: float) -> Comparison:
+        exact, terms = self.model is Model.EXACT, self.terms
+        product = multiply(self.a, self.b, self.alpha)
+        expected, rest = add(product, self.c, self.beta), np.zeros(())
+        if self.arithmetic.accumulator is DType.F64 and not exact:
+            expected, rest = extended_gemm(self.a, self.b, self.c, self.alpha, self.beta)
+        magnitude = np.abs(expected) if exact else np.maximum(self._magnitude(), np.abs(expected))
+        unit = np.zeros(()) if exact else growth(self.model, self.arithmetic, terms) * magnitude
+        slack = np.array(0 if exact else underflow(self.arithmetic, terms, self.alpha))
+        if self.arithmetic.stored_product and self.c is not None:
+            rounding = _rounding(product, stored) if exact else half_ulp(np.abs(product) + max_z * unit, stored.format)
+            slack = slack + rounding
+        if self.activation != NO_ACTIVATION:
+            slack, unit, expected, rest = *self._through_activation(expected, slack, unit, max_z, got), np.zeros(())
+        if exact and not slack.any():
+            slack = _rounding(expected, stored)
+        else:
+            slack = slack + half_ulp(np.fmax(np.abs(expected), np.where(np.isinf(got), 0, np.abs(got))), stored.format)
+        # Past the type's range, infinity is the nearest value.
+        overflow = np.ldexp(2.0, stored.format.max_exponent)
+        error = (np.clip(got, -overflow, overflow) - np.clip(expected, -overflow, overflow)) - rest
+        excess = np.abs(error) - slack
+        z = np.where(excess <= 0, 0, np.copysign(excess / unit, error * np.sign(expected)))
+        if (undefined := np.isnan(z)).any():
+            z[undefined] = np.where(_same_kind(got, expected, stored), 0, np.inf)[undefined]
+        return Comparison(expected, z, magnitude)
+
+    def _magnitude(self) -> Array:
+        addend = 0.0 if self.c is None else np.abs(self.beta * self.c)
+        if self.model is Model.WORST_CASE:
+            return multiply(np.abs(self.a), np.abs(self.b), abs(self.alpha)) + addend
+        # Scaled, so that the squares neither overflow nor underflow.
+        a_size, b_size = (np.abs(x).max(initial=0) or 1.0 for x in (self.a, self.b))
+        squares = np.square(self.a / a_size) @ np.square(self.b / b_size)
+        products: Array = np.sqrt(squares) * (a_size * b_size * abs(self.alpha))
+        return products if self.c is None else np.hypot(products, addend)
+
+    def _through_activation(
+        self, x: Array, slack: Array, unit: Array, max_z: float, got: Array
+    ) -> tuple[Array, Array, Array]:
+        """The slack, unit and value after the function: a limit on x becomes how far f moves within it."""
+        reach = slack + max_z * unit
+        y, below, above = (activate(x + step, self.activation) for step in (0, -reach, reach))
+        # At the edge of f's domain both NaN and a number are right.
+        edge = np.isnan(below) & ~np.isnan(above)
+        y = np.where(edge, np.where(np.isnan(got), np.nan, np.nan_to_num(y)), y)
+        moves = np.fmax(np.abs(np.where(edge, 0, below) - y), np.abs(above - y))
+        return activation_error(self.activation, x, y, self.arithmetic), moves / max_z, y
+
+
+def _rounding(values: Array, stored: DType) -> Array:
+    """What storing loses; 0 for a value that the type holds."""
+    lost: Array = np.abs(widen(values.astype(stored.numpy)) - values)
+    return np.where(np.isfinite(lost), lost, 0)
+
+
+def _same_kind(got: Array, expected: Array, stored: DType) -> Array:
+    same: Array = (got == widen(expected.astype(stored.numpy))) | (np.isnan(got) & np.isnan(expected))
+    return same

@@ -1,0 +1,166 @@
+"""The data in A, B and C. It depends only on the seed, the problem and the declared arithmetic."""
+
+import math
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmref.core.case import Inputs
+from gemmref.core.dtypes import Arithmetic, Array, DType
+from gemmref.core.problem import Operand, Problem
+
+
+class Tensors(NamedTuple):
+    """Each is (batch, rows, columns), with 1 on an axis along which it is shared."""
+
+    a: Array
+    b: Array
+    c: Array
+
+
+def make_inputs(problem: Problem, kind: Inputs, arithmetic: Arithmetic, seed: int) -> Tensors:
+    rng = np.random.default_rng([seed, zlib.crc32(f"{problem.shape}/{problem.dtype}/{kind}".encode())])
+    if not problem.dtype.is_float:
+        return _integer_inputs(problem, kind, rng)
+    a, b, c = getattr(_FloatInputs(problem, arithmetic, rng), kind)()
+    if problem.beta == 0:  # C must not be read
+        c = np.full(c.shape, np.nan, np.float32)
+        c[..., 1::3] = np.inf
+    return Tensors(*(values.astype(problem.dtype.numpy, copy=False) for values in (a, b, c)))
+
+
+def _dimensions(problem: Problem, operand: Operand) -> tuple[int, int, int]:
+    layout = problem.layout(operand)
+    rows, columns = (layout.columns, layout.rows) if layout.transposed else (layout.rows, layout.columns)
+    return layout.batch, rows, columns
+
+
+def _integer_inputs(problem: Problem, kind: Inputs, rng: np.random.Generator) -> Tensors:
+    """EXACT keeps fixed-point sums short of saturation, POSITIVE drives them into it, RANDOM is the whole range."""
+
+    def draw(operand: Operand) -> Array:
+        storage = problem.storage(operand)
+        low, high = max(np.iinfo(storage).min, -(2**15)), min(np.iinfo(storage).max, 2**15)
+        if kind is Inputs.POSITIVE:
+            low = high // 2
+        elif kind is Inputs.EXACT and problem.dtype.is_fixed_point:
+            high = min(high, 1 + math.isqrt((high << problem.fraction_bits) // (1 + math.isqrt(problem.shape.k))))
+            low = -high
+        return rng.integers(low, high, _dimensions(problem, operand), storage, endpoint=True)
+
+    return Tensors(draw("a"), draw("b"), draw("c"))
+
+
+class _FloatInputs:
+    """One method for each kind of `Inputs`."""
+
+    def __init__(self, problem: Problem, arithmetic: Arithmetic, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.dimensions = [_dimensions(problem, operand) for operand in ("a", "b", "c")]
+        self.k = max(problem.shape.k, 1)
+        self.storage, self.accumulator = problem.dtype.format, arithmetic.accumulator.format
+        self.max_exponent = min(self.storage.max_exponent, self.accumulator.max_exponent)
+        self.wide = np.float64 if problem.dtype is DType.F64 else np.float32
+        self.alpha, self.beta = abs(problem.alpha), abs(problem.beta)
+        scalars = [scalar for scalar in (self.alpha, self.beta, 1) if scalar]
+        self.spread = max(scalars) / min(scalars)
+        # How large sum(|a * b|) may be while every partial sum, scaled and with C added, stays representable.
+        self.budget = max(int(2**self.accumulator.precision / (2 * self.spread)), 1)
+
+    def random(self) -> Tensors:
+        return Tensors(*(self._uniform(dimensions) for dimensions in self.dimensions))
+
+    def exact(self) -> Tensors:
+        # Results six deviations out still fit the storage type, so that its rounding hides nothing.
+        storable = (2**self.storage.precision / (6 * self.spread * math.sqrt(self.k))) ** 0.5
+        largest = max(1, min(15, int(storable), math.isqrt(self.budget // self.k)))
+        a, b, c = (self._signed_integers(dimensions, largest) for dimensions in self.dimensions)
+        return Tensors(self._thin_out(a, self.budget), b, c)
+
+    def positive(self) -> Tensors:
+        budget = min(self.budget, int(2 ** min(self.max_exponent, 60) / self.spread) + 1)
+        largest = max(1, min(15, math.isqrt(budget // self.k)))
+        a, b, c = (np.abs(self._signed_integers(dimensions, largest)) for dimensions in self.dimensions)
+        return Tensors(self._thin_out(a, budget), b, c)
+
+    def cancelling(self) -> Tensors:
+        a, b, c = self.exact()
+        half = a.shape[-1] // 2
+        # The bound on the last line keeps the result finite.
+        largest = min(
+            math.isqrt(self.budget // (2 * self.k)),
+            2 ** (self.storage.precision - 2),
+            int(2 ** min(self.max_exponent, 60) / (self.k * self.spread)),
+        )
+        if largest < 16:
+            return Tensors(a, b, c)
+        a_half, b_half = a[..., :half], b[..., :half, :]
+        a_half[...] = self.rng.integers(largest // 2, largest, a_half.shape)
+        b_half[...] = self.rng.integers(largest // 2, largest, b_half.shape)
+        a[..., half : 2 * half] = a_half
+        b[..., half : 2 * half, :] = self._signed_integers(b_half.shape, 1) - b_half
+        return Tensors(a, b, c)
+
+    def subnormal(self) -> Tensors:
+        """A is subnormal where K is even and B where it is odd; so are C and most results."""
+        a, b, c = self.exact()
+        unit = self.storage.smallest_subnormal * self.spread
+        return Tensors(a, b * unit, c * unit) if self.k % 2 else Tensors(a * unit, b, c * unit)
+
+    def nonfinite(self) -> Tensors:
+        a, b, c = self.exact()
+        if a.size and b.size:
+            for lines in (a[-1], b[-1].T, c[-1]):  # each line spoils one row or column of the result at most
+                line, step = self.rng.permutation(max(len(lines), 4)) % len(lines), self.rng.integers(lines.shape[1])
+                lines[line[0], step], lines[line[1], -1], lines[line[2], 0] = np.nan, np.inf, -np.inf
+            a[-1, self.rng.integers(a.shape[1]), -1] = b[-1, -1, self.rng.integers(b.shape[2])] = 0  # 0 * Inf is NaN
+        return Tensors(a, b, c)
+
+    def mantissa(self) -> Tensors:
+        # A tiny alpha must not push the results of a narrow type out of its normal range.
+        lift = (self.max_exponent - 3) // 2 if 0 < self.alpha < 2 ** (self.storage.min_exponent / 2) else 0
+        a, b, c = self._scaled(lift, lift)
+        kept = self.rng.integers(self.k, size=(*a.shape[:2], 1))
+        return Tensors(np.where(np.arange(a.shape[2]) == kept, a, 0), b, c)
+
+    def huge(self) -> Tensors:
+        exponent = (self.max_exponent - 4 - self.k.bit_length()) // 2
+        return self._scaled(exponent, exponent)
+
+    def tiny(self) -> Tensors:
+        exponent = -(self.max_exponent * 3 // 8)
+        return self._scaled(exponent, exponent)
+
+    def lopsided(self) -> Tensors:
+        """A is the huge one where K is even."""
+        exponent = self.max_exponent * 3 // 4 * (-1 if self.k % 2 else 1)
+        return self._scaled(exponent, -exponent)
+
+    def _scaled(self, a_exponent: int, b_exponent: int) -> Tensors:
+        """Magnitudes in [1, 2) times these powers of two, and a C that counts as much as a product does."""
+        c_exponent = a_exponent + b_exponent
+        if self.alpha and self.beta:
+            c_exponent += round(math.log2(self.alpha) - math.log2(self.beta))
+        c_exponent = max(self.storage.min_exponent, min(c_exponent, self.max_exponent - 3))
+        a, b, c = (values + np.copysign(1, values) for values in (self._uniform(size) for size in self.dimensions))
+        return Tensors(np.ldexp(a, a_exponent), np.ldexp(b, b_exponent), np.ldexp(c, c_exponent))
+
+    def _uniform(self, dimensions: tuple[int, ...]) -> Array:
+        values: Array = self.rng.random(dimensions)
+        values *= 2
+        values -= 1
+        return values.astype(self.wide, copy=False)
+
+    def _signed_integers(self, dimensions: tuple[int, ...], largest: int) -> Array:
+        """Without zeros, so that every product shows in the result."""
+        values: Array = self.rng.integers(-largest, largest, dimensions, np.int16)
+        values += values >= 0
+        return values.astype(self.wide)
+
+    def _thin_out(self, a: Array, terms: int) -> Array:
+        """Leave at most `terms` products in a sum, at other places in each row."""
+        if self.k <= terms:
+            return a
+        period = -(-self.k // terms)
+        return np.where((np.arange(a.shape[1])[:, None] + np.arange(self.k)) % period == 0, a, 0)

@@ -1,0 +1,91 @@
+"""How far a right result can lie from the reference. docs/tolerances.md derives every number here."""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmref.core.case import Inputs
+from gemmref.core.dtypes import Arithmetic, Array, FloatFormat
+from gemmref.core.problem import Activation, Function
+
+MIN_ELEMENTS, MIN_TERMS = 256, 16  # below these, an rms or a mean says too little
+
+
+class Model(Enum):
+    EXACT = auto()  # no sum rounds
+    STATISTICAL = auto()  # independent zero-mean inputs, whose rounding errors average out
+    WORST_CASE = auto()  # any inputs
+
+
+class Limits(NamedTuple):
+    max: float
+    rms: float = math.inf
+    mean: float = math.inf
+
+
+def model_for(kind: Inputs, alpha: float, beta: float) -> Model:
+    if kind in (Inputs.RANDOM, Inputs.HUGE, Inputs.TINY, Inputs.LOPSIDED):
+        return Model.STATISTICAL
+    powers_of_two = all(abs(math.frexp(scalar)[0]) in (0, 0.5) for scalar in (alpha, beta))
+    scalars = [abs(scalar) for scalar in (alpha, beta, 1) if scalar]
+    summable = kind is not Inputs.MANTISSA and powers_of_two and max(scalars) <= 16 * min(scalars)
+    return Model.EXACT if summable else Model.WORST_CASE
+
+
+def limits_for(model: Model, arithmetic: Arithmetic, independent_elements: int, terms: int) -> Limits:
+    if model is not Model.STATISTICAL:
+        return Limits(1)
+    many = independent_elements >= MIN_ELEMENTS and terms >= MIN_TERMS
+    if arithmetic.truncates:
+        return Limits(3, 0.5) if many else Limits(3)
+    return Limits(8, 0.6, 0.1 + 4 / math.sqrt(independent_elements)) if many else Limits(8)
+
+
+def growth(model: Model, arithmetic: Arithmetic, terms: int) -> float:
+    """The error of a sum of `terms` products, with alpha and beta, as a share of its magnitude."""
+    step = arithmetic.accumulator.format.unit_roundoff * (2 if arithmetic.truncates else 1)
+    if model is Model.WORST_CASE:
+        return math.expm1(min((terms + 2) * math.log1p(step), 700))
+    return step * (terms + 2 if arithmetic.truncates else math.sqrt(terms + 2))
+
+
+def half_ulp(values: Array, number_format: FloatFormat) -> Array:
+    exponents = np.frexp(np.maximum(np.abs(values), number_format.smallest_normal))[1]
+    return np.ldexp(1.0, exponents - number_format.precision - 1)
+
+
+def underflow(arithmetic: Arithmetic, terms: int, alpha: float) -> float:
+    sums = arithmetic.accumulator.format
+    lost = sums.smallest_normal if arithmetic.flushes_subnormals else sums.smallest_subnormal
+    return (terms + 2) * max(1, abs(alpha)) * lost
+
+
+# What OpenCL allows the built-ins that a function needs, plus its other steps, in ulps of the accumulator's type.
+_ULPS = {
+    Function.LEAKY_RELU: 0.5,
+    Function.LINEAR: 1,
+    Function.SQUARE: 0.5,
+    Function.SQRT: 3,
+    Function.LOGISTIC: 6,
+    Function.TANH: 6,
+    Function.SOFT_RELU: 6,
+    Function.ELU: 4,
+    Function.HARD_SWISH: 4,
+    Function.GELU: 10,
+}
+
+
+def activation_error(activation: Activation, x: Array, y: Array, arithmetic: Arithmetic) -> Array:
+    """The error of computing y = f(x) from an exact x. Where f's terms cancel, it goes by their size, not by y's."""
+    function, a, b = activation
+    terms: dict[Function, Array | float] = {
+        Function.LINEAR: np.abs(a * x) + abs(b),
+        Function.SOFT_RELU: 1.0,
+        Function.ELU: abs(a),
+        Function.HARD_SWISH: np.abs(x),
+        Function.GELU: np.abs(x),
+    }
+    size: Array = np.maximum(np.abs(y), terms.get(function, 0.0))
+    return _ULPS.get(function, 0) * 2 * arithmetic.accumulator.format.unit_roundoff * size

@@ -1,0 +1,126 @@
+"""Decides whether a result is right, and says why not."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmref.core.case import Inputs
+from gemmref.core.dtypes import Arithmetic, Array
+from gemmref.core.problem import NO_ACTIVATION, Problem
+from gemmref.core.result import Check, Errors
+from gemmref.oracle.compare import Comparison, Expectation
+from gemmref.oracle.inputs import Tensors
+from gemmref.oracle.limits import Limits, Model, limits_for, model_for
+from gemmref.oracle.patterns import describe_errors
+from gemmref.oracle.sampling import rows_to_judge
+from gemmref.reference.floating import widen
+from gemmref.reference.integer import fixed_point_gemm, quantized_gemm
+
+_CHECKS = {Model.EXACT: Check.EXACT, Model.STATISTICAL: Check.SCALED_ERROR, Model.WORST_CASE: Check.ERROR_BOUND}
+
+
+class Failure(NamedTuple):
+    check: Check
+    message: str
+    wrong: Array  # a mask over the rows that were judged
+    expected: Array
+
+
+class Verdict(NamedTuple):
+    failure: Failure | None
+    errors: Errors | None = None
+
+
+def judge(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Tensors, result: Array) -> Verdict:
+    if not result.size:
+        return Verdict(None)
+    c = tensors.c if problem.beta != 0 else None
+    if not problem.dtype.is_float:
+        return _judge_integers(problem, tensors.a, tensors.b, c, result)
+    alpha, beta = arithmetic.round_scalar(problem.alpha), arithmetic.round_scalar(problem.beta)
+    activation = problem.activation._replace(
+        a=arithmetic.round_scalar(problem.activation.a), b=arithmetic.round_scalar(problem.activation.b)
+    )
+    a, b, c = widen(tensors.a), widen(tensors.b), None if c is None else widen(c)
+    rows = None
+    if activation == NO_ACTIVATION and kind in (Inputs.EXACT, Inputs.RANDOM):
+        rows = rows_to_judge(a, b, c, alpha, beta, result)
+    if rows is not None:
+        a, result, c = a[:, rows], result[:, rows], c if c is None or c.shape[1] == 1 else c[:, rows]
+    # Batches that share both A and B repeat one another's rounding errors.
+    independent = max(len(a), len(b)) * result[0].size
+    expectation = Expectation(a, b, c, alpha, beta, arithmetic, model_for(kind, alpha, beta), activation)
+    return judge_floats(expectation, result, independent, rows)
+
+
+def judge_floats(expectation: Expectation, result: Array, independent: int, rows: Array | None = None) -> Verdict:
+    """`result` is (batch, M, N), or only `rows` of that."""
+    model = expectation.model
+    limits = limits_for(model, expectation.arithmetic, independent, expectation.terms)
+    if expectation.activation != NO_ACTIVATION:  # a curved function gives the errors a mean
+        limits = Limits(limits.max, limits.rms)
+    comparison = expectation.compare(result, limits.max)
+    z = comparison.z
+    wrong = np.abs(z) > limits.max
+    if wrong.any():
+        return Verdict(_element_failure(model, limits, comparison, result, wrong, rows))
+    if model is not Model.STATISTICAL:
+        return Verdict(None)
+    figures = Limits(float(np.abs(z).max()), float(np.sqrt(np.square(z).mean())), float(z.mean()))
+    of_limit = max(abs(figure) / limit for figure, limit in zip(figures, limits, strict=True))
+    errors = Errors(*(float(f"{figure:.4g}") for figure in figures), z.size, float(f"{of_limit:.4g}"))
+    if of_limit <= 1:
+        return Verdict(None, errors)
+    if abs(figures.mean) > limits.mean:
+        lean = "toward zero, as sums that truncate do" if figures.mean < 0 else "away from zero"
+        message = f"the mean of z is {figures.mean:.3g}, limit {limits.mean:.3g}: the results lean {lean}"
+    else:
+        message = f"the rms of z is {figures.rms:.3g}, limit {limits.rms:g}: the sums are less precise than declared"
+    message += f" ({z.size} elements, {expectation.arithmetic})"
+    return Verdict(Failure(Check.SCALED_ERROR, message, np.abs(z) > limits.rms, comparison.expected), errors)
+
+
+def _element_failure(
+    model: Model, limits: Limits, comparison: Comparison, result: Array, wrong: Array, rows: Array | None
+) -> Failure:
+    got, expected = widen(result), comparison.expected
+    with np.errstate(all="ignore"):
+        distance = np.abs(got - expected)
+        relative = distance / comparison.magnitude
+    ranking = np.nan_to_num(distance, nan=np.inf) if model is Model.EXACT else np.abs(comparison.z)
+    worst = np.unravel_index(np.argmax(np.where(wrong, ranking, -1)), wrong.shape)
+    if not np.isfinite(expected[worst]):
+        check, extent = Check.NONFINITE, "NaN and Inf must propagate"
+    elif model is Model.EXACT:
+        check, extent = Check.EXACT, "these inputs allow no error"
+    else:
+        scale = "z" if model is Model.STATISTICAL else "error over the worst-case bound"
+        check, extent = _CHECKS[model], f"{scale} is {abs(comparison.z[worst]):.3g}, limit {limits.max:g}"
+    message = f"{_headline(wrong, worst, got, expected, rows)} ({extent})"
+    return Failure(check, message + describe_errors(wrong, got, relative, rows), wrong, expected)
+
+
+def _judge_integers(problem: Problem, a: Array, b: Array, c: Array | None, result: Array) -> Verdict:
+    if problem.dtype.is_fixed_point:
+        expected = fixed_point_gemm(a, b, c, problem.alpha, problem.beta, problem.fraction_bits)
+    else:
+        expected = quantized_gemm(a, b, c, problem.quantization)
+    return Verdict(compare_bits(Check.EXACT, result, np.broadcast_to(expected, result.shape)))
+
+
+def compare_bits(check: Check, got: Array, expected: Array) -> Failure | None:
+    bits = f"u{got.itemsize}"
+    wrong = got.view(bits) != expected.view(bits)
+    if not wrong.any():
+        return None
+    first = np.unravel_index(np.argmax(wrong), wrong.shape)
+    message = _headline(wrong, first, got, expected, None) + describe_errors(wrong, widen(got), None, None)
+    return Failure(check, message, wrong, expected)
+
+
+def _headline(wrong: Array, at: tuple[np.intp, ...], got: Array, expected: Array, rows: Array | None) -> str:
+    batch, row, column = at
+    return (
+        f"{np.count_nonzero(wrong)} of {wrong.size} elements are wrong; at batch {batch}, "
+        f"row {row if rows is None else rows[row]}, column {column} it is {got[at]}, expected {expected[at]}"
+    )

@@ -1,0 +1,203 @@
+"""The problems that each layer of the oracle asks for, around a kernel's tile. No subject is known here."""
+
+import itertools
+import random
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from gemmref.core.case import Inputs, Mode
+from gemmref.core.dtypes import Arithmetic, DType
+from gemmref.core.problem import PADDED, Activation, Function, Placement, Planes, Problem, Shape
+from gemmref.datasets.shipped import shipped_shapes
+from gemmref.subjects.subject import Tier, Tile
+
+
+class Draft(NamedTuple):
+    problem: Problem
+    inputs: Inputs = Inputs.EXACT
+    mode: Mode = Mode.ONCE
+
+
+_EXACT_SCALARS = ((1.0, 0.0), (-0.5, 2.0), (2.0, 0.0), (1.0, 1.0), (-1.0, 0.5))
+_GENERIC: dict[str, Any] = {"alpha": -0.7, "beta": 1.3}
+_SUMMABLE: dict[str, Any] = {"alpha": -0.5, "beta": 2.0}
+_LONG = 70_001  # past 16 bits
+_ACTIVATIONS = {
+    Function.BOUNDED_RELU: (2.0, 0.0),
+    Function.LU_BOUNDED_RELU: (2.0, -0.5),
+    Function.LEAKY_RELU: (0.1, 0.0),
+    Function.LINEAR: (1.5, -0.3),
+    Function.TANH: (1.7, 0.6),
+    Function.ELU: (0.8, 0.0),
+}
+
+
+def _residues(size: int, every: bool) -> list[int]:
+    """Of a large tile, the quick tier takes those near its ends and near powers of two."""
+    near = {2**power + step for power in range(size.bit_length()) for step in (-1, 0, 1)}
+    return [r for r in range(size) if every or size <= 32 or r <= 8 or r >= size - 2 or r in near]
+
+
+class Layers:
+    def __init__(self, tile: Tile, dtype: DType, arithmetic: Arithmetic, tier: Tier, every_residue: bool) -> None:
+        self.tile, self.dtype, self.arithmetic, self.tier = tile, dtype, arithmetic, tier
+        self.every_residue = every_residue or tier == "full"
+        # Several tiles on each axis, all sizes different, and enough elements for the statistical checks.
+        m, n, k = (size * max(2, -(-least // size)) for size, least in zip(tile, (24, 32, 40), strict=True))
+        self.whole = Shape(m, n + tile.n * (n == m), k + 2 * tile.k * (k in (m, n)), 2)
+        self.ragged = Shape(m - tile.m + 1 + 2 * (tile.m > 3), n - 1, k + 3, 3 if m * n < 4096 else 2)
+
+    def by_name(self) -> dict[str, Callable[[], Iterator[Draft]]]:
+        """Cheap and telling layers first."""
+        return {
+            "edges": self.edges,
+            "scaled error": self.scaled_error,
+            "scalars": self.scalars,
+            "probes": self.probes,
+            "memory": self.memory,
+            "repeat": self.repeat,
+            "shapes": self.shapes,
+            "long axes": self.long_axes,
+            "sanitizer": self.sanitizer,
+        }
+
+    def _draft(self, shape: Shape, inputs: Inputs = Inputs.EXACT, mode: Mode = Mode.ONCE, **fields: Any) -> Draft:
+        return Draft(Problem(shape, self.dtype, **fields), inputs, mode)
+
+    def _varied(self, shapes: list[Shape]) -> Iterator[Draft]:
+        """Exact cases whose scalars and placement change from one to the next."""
+        for index, shape in enumerate(shapes):
+            alpha, beta = _EXACT_SCALARS[index % len(_EXACT_SCALARS)]
+            yield self._draft(shape, alpha=alpha, beta=beta, **(PADDED if index % 2 else {}))
+
+    def edges(self) -> Iterator[Draft]:
+        """Every residue of each axis modulo the tile, and each axis at 1, one short of a tile, and a tile exactly."""
+        tile, rng = self.tile, random.Random(0)
+        residues = [_residues(size, self.every_residue) for size in tile]
+        count = max(map(len, residues))
+        axes = [rng.sample(list(itertools.islice(itertools.cycle(each), count)), count) for each in residues]
+        shapes = [Shape(1, 1, 1), Shape(*tile), Shape(*(max(size - 1, 1) for size in tile)), Shape(*tile, batch=2)]
+        for index, (m, n, k) in enumerate(zip(*axes, strict=True)):
+            shapes.append(Shape(tile.m + m, tile.n + n, tile.k * (1 + index % 3) + k, 1 + (index % 3 == 2)))
+        for base in (self.whole, self.ragged):
+            shapes += [base, base._replace(m=1), base._replace(n=1), base._replace(k=1)]
+        shapes += [self.whole._replace(**{axis: getattr(self.ragged, axis)}) for axis in ("m", "n", "k")]
+        yield from self._varied(shapes)
+        yield self._draft(self.whole, **_SUMMABLE, **PADDED)
+        yield self._draft(self.ragged, Inputs.RANDOM, **_GENERIC, **PADDED)
+        yield self._draft(self.whole, Inputs.RANDOM)
+
+    def scaled_error(self) -> Iterator[Draft]:
+        for k in (16, 64, 257, 1024, 4099):
+            yield self._draft(Shape(48, 64, k), Inputs.RANDOM)
+            yield self._draft(Shape(35, 37, k, 2), Inputs.RANDOM, **_GENERIC)
+
+    def scalars(self) -> Iterator[Draft]:
+        for shape, alpha, beta in itertools.product((self.whole, self.ragged), (0, 1, -1, 0.37), (0, 1, -1, -1.7)):
+            exact = alpha != 0.37 and beta != -1.7
+            yield self._draft(shape, Inputs.EXACT if exact else Inputs.RANDOM, alpha=float(alpha), beta=float(beta))
+        for axis, beta in (("k", 0.0), ("k", 2.0), ("m", 2.0), ("n", 2.0), ("batch", 2.0)):
+            yield self._draft(self.ragged._replace(**{axis: 0}), beta=beta)
+
+    def probes(self) -> Iterator[Draft]:
+        if not self.dtype.is_float:
+            yield self._draft(self.ragged, Inputs.POSITIVE, beta=1.0)
+            return
+        storage, sums = self.dtype.format, self.arithmetic.accumulator.format
+        scalar = (self.arithmetic.scalar or self.arithmetic.accumulator).format
+        # As small as the types let a scalar be while its term still counts, and as near to 1 as they can tell.
+        tiny = float(f"{1.4 * 2.0 ** max(scalar.min_exponent * 3 // 4, min(storage.min_exponent * 3 // 4, -19)):.1e}")
+        near_one = 1 + 2.0 ** (6 - min(scalar.precision, sums.precision))
+        small = self.ragged._replace(k=3)
+        for alpha, beta in (
+            (1, 0),
+            (1, 1),
+            (0, 1 / 3),
+            (1 / 3, -0.9),
+            (tiny, 0),
+            (tiny, 1),
+            (1, tiny),
+            (near_one, near_one),
+        ):
+            yield self._draft(small, Inputs.MANTISSA, alpha=float(alpha), beta=float(beta))
+        yield self._draft(self.whole, Inputs.MANTISSA)
+        yield self._draft(self.whole, Inputs.MANTISSA, alpha=near_one, beta=tiny)
+        even, odd = self.whole._replace(k=self.whole.k // 2 * 2), self.ragged._replace(k=self.ragged.k | 1)
+        for shape, beta in ((even, 0.0), (odd, 1.0)):
+            for kind in (Inputs.HUGE, Inputs.TINY, Inputs.LOPSIDED, Inputs.CANCELLING, Inputs.NONFINITE):
+                yield self._draft(shape, kind, beta=beta)
+            if not self.arithmetic.flushes_subnormals or storage.min_exponent > sums.min_exponent:
+                yield self._draft(shape, Inputs.SUBNORMAL, beta=beta)
+        yield self._draft(self.ragged, Inputs.NONFINITE, **_SUMMABLE, **PADDED)
+        yield self._draft(self.ragged, Inputs.NONFINITE, alpha=0.0, beta=2.0)
+        yield self._draft(Shape(5, 7, 4100), Inputs.POSITIVE)
+        yield self._draft(Shape(5, 7, 20_000), Inputs.POSITIVE)
+
+    def memory(self) -> Iterator[Draft]:
+        """Each offset, leading dimension and stride alone, unaligned and aligned."""
+        for operand, field, (shape, pad) in itertools.product(
+            "abc", Placement._fields, ((self.whole, 1), (self.ragged, 16))
+        ):
+            yield self._draft(shape, **_SUMMABLE, **{operand: Placement(**{field: pad})})
+        yield self._draft(
+            self.whole, **_SUMMABLE, a=Placement(16, 32, 64), b=Placement(32, 16, 48), c=Placement(48, 64, 16)
+        )
+        yield self._draft(self.ragged, **_SUMMABLE, **PADDED, d=Placement(2, 1, 11))
+        for shared in ("a", "b", "c", "ab"):
+            yield self._draft(self.ragged, **_SUMMABLE, shared=shared)
+        # Indices past 24 bits, where a float or mad24 fails; in the full tier past 2**31 elements and 2**32 bytes.
+        for reach, operand in itertools.product((2**24, 2**30, 2**31) if self.tier == "full" else (2**24,), "abc"):
+            yield self._draft(Shape(5, 5, 5), **_SUMMABLE, **{operand: Placement(row_pad=reach // 4 + 2)})
+            yield self._draft(Shape(5, 6, 7, 3), **_SUMMABLE, **{operand: Placement(batch_pad=reach // 2 + 1)})
+
+    def repeat(self) -> Iterator[Draft]:
+        yield self._draft(self.ragged, Inputs.RANDOM, Mode.REPEAT, **_GENERIC)
+        yield self._draft(self.whole._replace(k=8 * self.whole.k), Inputs.RANDOM, Mode.REPEAT)
+
+    def shapes(self) -> Iterator[Draft]:
+        """Powers of two and their neighbours, and sizes at which a library may change its path."""
+        sizes = [2**power + step for power in range(5, 13 if self.tier == "full" else 11) for step in (-1, 0, 1)]
+        shapes = [Shape(9, 11, 13)._replace(**{axis: size}) for size in sizes for axis in ("m", "n", "k")]
+        shapes += [
+            *shipped_shapes("edge"),
+            Shape(3, 5, 7, 261),
+            Shape(256, 256, 256),
+            Shape(300, 290, 270),
+            Shape(520, 530, 40),
+        ]
+        if self.tier == "full":
+            shapes += [Shape(1024, 1024, 1024), Shape(1153, 1151, 1155), Shape(4100, 4099, 3)]
+        yield from self._varied(shapes)
+
+    def long_axes(self) -> Iterator[Draft]:
+        lengths = (_LONG, 16 * _LONG) if self.tier == "full" else (_LONG,)
+        if not self.dtype.is_float:  # their sums would saturate or overflow
+            lengths = (4099,)
+        for length, axis in itertools.product(lengths, Shape._fields):
+            yield self._draft(Shape(3, 2, 5)._replace(**{axis: length}), **_SUMMABLE)
+
+    def sanitizer(self) -> Iterator[Draft]:
+        """Kept small, since Oclgrind interprets every instruction."""
+        m, n, k = self.tile
+        edge = Shape(m + 1, n + 1, 2 * k + 1) if m * n <= 256 else Shape(17, 19, min(2 * k, 64) + 1)
+        yield self._draft(edge, mode=Mode.SANITIZED, **_SUMMABLE)
+        yield self._draft(Shape(1, 1, 1), mode=Mode.SANITIZED)
+        yield self._draft(Shape(3, 5, min(3 * k, 70), 2), mode=Mode.SANITIZED, **_SUMMABLE, **PADDED)
+        yield self._draft(Shape(min(m, 32), min(n, 32), min(2 * k, 64)), mode=Mode.SANITIZED)
+
+    def operands(self) -> Iterator[Draft]:
+        """Bias, transposes and planes. Each but the bias is a program of its own."""
+        planar = self.ragged._replace(m=35)
+        for shape in (self.ragged, self.whole):
+            yield self._draft(shape, **_SUMMABLE, bias=True, **PADDED)
+            for transposed in ("a", "b", "ab", "abc"):
+                yield self._draft(shape, **_SUMMABLE, transposed=transposed, **(PADDED if shape == self.ragged else {}))
+        for planes in (Planes(5, 3, 0), Planes(7, 0, 9), Planes(5, 64, 13)):
+            yield self._draft(planar, **_SUMMABLE, planes=planes, bias=True, **PADDED)
+
+    def activation(self, function: Function) -> Iterator[Draft]:
+        activation = Activation(function, *_ACTIVATIONS.get(function, ()))
+        yield self._draft(self.ragged, Inputs.RANDOM, **_GENERIC, activation=activation, bias=True)
+        yield self._draft(self.whole, Inputs.RANDOM, alpha=8.0, activation=activation)
+        yield self._draft(self.ragged._replace(k=5), Inputs.EXACT, alpha=0.25, activation=activation)
+        yield self._draft(self.ragged._replace(k=5), Inputs.NONFINITE, alpha=0.25, activation=activation)

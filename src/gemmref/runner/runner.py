@@ -1,0 +1,165 @@
+"""Submits cases to device processes, and turns whatever happens there into results."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from gemmref.core.case import DEFAULT_SEED, Case, Entry, Mode
+from gemmref.core.device import DeviceInfo
+from gemmref.core.problem import Shape
+from gemmref.core.result import Check, CheckFailed, Result, Status
+from gemmref.runner import jobs
+from gemmref.runner.discovery import SIMULATOR_LIMITS, find_sanitizer
+from gemmref.runner.process import DeviceProcess
+from gemmref.selection.catalog import load_subject
+
+_BASE_TIMEOUT = 30.0
+_SLOWEST_FLOPS, _SLOWEST_ELEMENTS = 5e8, 2e6  # in a second: what the default timeout allows a large case
+_HANGS_TO_GIVE_UP = 3
+_CACHE_VARIABLES = (
+    "POCL_CACHE_DIR",
+    "CUDA_CACHE_PATH",
+    "NEO_CACHE_DIR",
+    "MESA_SHADER_CACHE_DIR",
+    "AMD_COMGR_CACHE_DIR",
+)
+_SANITIZER = {**SIMULATOR_LIMITS, "OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "3", "OCLGRIND_NUM_THREADS": "1"}
+_SANITIZER_REPORT = re.compile(r"^\S.*\n\s+Kernel: .*(\n[ \t].*)*", re.MULTILINE)
+# After these the child's memory or its context may be damaged.
+_SPOILS_PROCESS = (Check.MEMORY, Check.LAUNCH)
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    seed: int = DEFAULT_SEED
+    timeout: float | None = None  # seconds for one job; by default 30, and more for a large case
+    cache_folder: str | None = None  # an empty one makes the driver compile afresh
+    shares_cpu: bool = False  # other workers validate at the same time
+
+    def timeout_for(self, shape: Shape, runs: int = 1) -> float:
+        return self.timeout or _BASE_TIMEOUT + runs * shape.flops / _SLOWEST_FLOPS + shape.elements / _SLOWEST_ELEMENTS
+
+    def environment(self, alone: bool) -> dict[str, str]:
+        # Idle OpenBLAS threads would spin, on the cores that a CPU device needs.
+        variables = {"OPENBLAS_THREAD_TIMEOUT": "4"}
+        if self.cache_folder:
+            variables |= dict.fromkeys(_CACHE_VARIABLES, self.cache_folder)
+        if not alone:
+            variables |= {"OPENBLAS_NUM_THREADS": "1", "POCL_MAX_PTHREAD_COUNT": "2", "POCL_CPU_MAX_CU_COUNT": "2"}
+        return variables
+
+
+def unsupported(device: DeviceInfo, entry: Entry) -> str | None:
+    """Why the case cannot run on the device, or cannot be judged in its host's memory."""
+    m, n, _, batch = shape = entry.case.problem.shape
+    if reason := load_subject(entry.spec).unsupported(device, entry.case.problem, entry.case.config):
+        return reason
+    if 40 * shape.elements + 96 * min(m, 192) * n * batch > device.host_memory:  # copies, and float64 for the reference
+        return "the host has too little memory to check it"
+    return None
+
+
+class Runner:
+    def __init__(self, device: DeviceInfo, settings: RunSettings) -> None:
+        self.device, self.settings = device, settings
+        self.process = DeviceProcess(device, settings.environment(alone=not settings.shares_cpu))
+        self._hangs: Counter[str] = Counter()  # in a row, by program
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the children. They start again when they are needed."""
+        self.process.close()
+        if sanitizer := vars(self).get("_sanitizer"):
+            sanitizer[1].close()
+
+    def validate(self, entry: Entry) -> Result:
+        case = entry.case
+        if case.mode is Mode.SANITIZED:
+            return self._sanitize(entry)
+        if reason := unsupported(self.device, entry):
+            return Result(case.id, Status.UNSUPPORTED, message=reason)
+        if self._hangs[case.program] >= _HANGS_TO_GIVE_UP:
+            return jobs.failed(
+                case, CheckFailed(Check.HANG, f"not run: this kernel hung {_HANGS_TO_GIVE_UP} times in a row")
+            )
+        result = self._validate_in(self.process, entry)
+        self._hangs[case.program] = self._hangs[case.program] + 1 if result.check is Check.HANG else 0
+        return result
+
+    def _validate_in(self, process: DeviceProcess, entry: Entry) -> Result:
+        timeout = self.settings.timeout_for(entry.case.problem.shape)
+        try:
+            result = process.call(timeout, jobs.validate, entry, self.settings.seed)
+        except CheckFailed as failure:
+            return jobs.failed(entry.case, failure)
+        if result.check in _SPOILS_PROCESS:
+            process.close()
+        return result
+
+    @cached_property
+    def _sanitizer(self) -> tuple[DeviceInfo, DeviceProcess] | None:
+        simulator = find_sanitizer()
+        return (
+            (simulator, DeviceProcess(simulator, self.settings.environment(alone=False) | _SANITIZER))
+            if simulator
+            else None
+        )
+
+    def _sanitize(self, entry: Entry) -> Result:
+        case = entry.case
+        if not self._sanitizer:
+            return _unchecked(case, "Oclgrind is not installed (the `sanitizer` extra has it)")
+        simulator, process = self._sanitizer
+        if reason := unsupported(simulator, entry):
+            return _unchecked(case, f"Oclgrind cannot run it: {reason}")
+        result = self._validate_in(process, entry)
+        if "OCLGRIND FATAL ERROR" in process.output:
+            return _unchecked(case, "Oclgrind cannot simulate the kernel", process.output)
+        if report := _SANITIZER_REPORT.search(process.output):
+            process.close()  # it counts its reports, and stops making them
+            return jobs.failed(
+                case, CheckFailed(Check.SANITIZER, re.sub(r"\n\s*\n", "\n", report[0]).expandtabs(2).strip())
+            )
+        if result.check in (Check.BUILD, Check.LAUNCH, Check.CRASH, Check.HANG):
+            verb = {Check.BUILD: "build", Check.HANG: "finish"}.get(result.check, "run")
+            return _unchecked(case, f"Oclgrind cannot {verb} the kernel", result.message)
+        return result
+
+    def time_round(self, groups: Sequence[Sequence[Entry]], seconds: float, thorough: bool) -> list[list[Result]]:
+        """Times every case once, in a fresh process. The cases of a group take turns."""
+        with DeviceProcess(self.device, self.settings.environment(alone=True)) as process:
+            return [self._time_group(process, group, seconds, thorough) for group in groups]
+
+    def _time_group(
+        self, process: DeviceProcess, group: Sequence[Entry], seconds: float, thorough: bool
+    ) -> list[Result]:
+        reasons = {entry: unsupported(self.device, entry) for entry in group}
+        runnable = [entry for entry in group if not reasons[entry]]
+        timeout = sum(self.settings.timeout_for(entry.case.problem.shape, runs=8) for entry in runnable)
+        try:
+            results = (
+                process.call(timeout, jobs.time_together, runnable, self.settings.seed, seconds, thorough)
+                if runnable
+                else []
+            )
+        except CheckFailed as failure:
+            results = [jobs.failed(entry.case, failure) for entry in runnable]
+        if any(result.check in _SPOILS_PROCESS for result in results):
+            process.close()
+        timed = iter(results)
+        return [
+            Result(e.case.id, Status.UNSUPPORTED, message=reason) if (reason := reasons[e]) else next(timed)
+            for e in group
+        ]
+
+
+def _unchecked(case: Case, reason: str, detail: str = "") -> Result:
+    return Result(case.id, Status.UNCHECKED, message=f"{reason}\n{detail[:1000]}".strip())

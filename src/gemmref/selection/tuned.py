@@ -1,0 +1,65 @@
+"""Tuned tables: the best strategy and config that the tuner found for each shape on one device."""
+
+import math
+import os
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from gemmref.core.config import Config
+from gemmref.core.device import DeviceInfo
+from gemmref.core.dtypes import DType
+from gemmref.core.errors import UsageError
+from gemmref.core.files import write_atomically
+from gemmref.core.paths import DATASETS
+from gemmref.core.problem import Shape
+from gemmref.core.record import decode_versioned
+
+FORMAT = 1
+TABLES_VARIABLE = "GEMMREF_TUNED"  # users' own tables: paths, separated as in PATH
+
+
+class TunedEntry(msgspec.Struct, frozen=True):
+    shape: Shape
+    dtype: DType
+    subject: str
+    config: Config
+    seconds: float
+
+
+class TunedTable(msgspec.Struct, frozen=True):
+    format: int
+    device: str  # its identity
+    driver: str
+    entries: list[TunedEntry]
+
+
+def load_table(path: Path) -> TunedTable:
+    table = decode_versioned(path, TunedTable, "a tuned table", FORMAT)
+    if empty := next((entry for entry in table.entries if min(entry.shape) < 1), None):
+        raise UsageError(f"{path}: the sizes of {empty.shape} must be positive")
+    return table
+
+
+def save_table(table: TunedTable, path: Path) -> None:
+    """One entry a line, so that a new tuning reads well as a diff."""
+    head = msgspec.json.encode(msgspec.structs.replace(table, entries=[])).removesuffix(b"]}")
+    write_atomically(path, head + b"\n" + b",\n".join(map(msgspec.json.encode, table.entries)) + b"\n]}\n")
+
+
+@cache
+def shipped_tables() -> list[TunedTable]:
+    return [load_table(path) for path in sorted((DATASETS / "tuned").glob("*.json"))]
+
+
+@cache
+def entries_for(device: DeviceInfo) -> list[TunedEntry]:
+    """The user's entries for the device, then the shipped ones."""
+    own = [load_table(Path(path)) for path in os.environ.get(TABLES_VARIABLE, "").split(os.pathsep) if path]
+    return [entry for table in (*own, *shipped_tables()) if table.device == device.identity for entry in table.entries]
+
+
+def distance(one: Shape, other: Shape) -> float:
+    """In octaves. ACL's `find_lhs_rhs_info` subtracts sizes, by which M = 1 would lie next to M = 64."""
+    return math.dist(*([math.log2(max(size, 1)) for size in shape] for shape in (one, other)))

@@ -1,0 +1,131 @@
+"""The strategies that run kernels/panel_multiply.cl. Each only says how its operands are blocked."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+from gemmref.core.blocks import Blocks, image_obstacle
+from gemmref.core.config import FLAG, Config, Parameter, Settings
+from gemmref.core.device import DeviceInfo
+from gemmref.core.dtypes import Arithmetic, DType
+from gemmref.core.paths import KERNELS
+from gemmref.core.problem import Problem, ceil_div
+from gemmref.opencl.launch import KernelLaunch, Launch
+from gemmref.opencl.workspace import Workspace
+from gemmref.subjects.arguments import pack_gemm, type_defines
+from gemmref.subjects.reshape import (
+    BLOCK_COUNTS,
+    VECTOR_WIDTHS,
+    Side,
+    plain_form,
+    plan_reshape,
+    reshaped_bytes,
+    reshaped_form,
+    reshaped_layout,
+)
+from gemmref.subjects.strategy import Strategy, group_obstacle
+from gemmref.subjects.subject import Tile
+
+N0 = Parameter("n0", VECTOR_WIDTHS, searched=(2, 4, 8, 16))
+K0 = Parameter("k0", VECTOR_WIDTHS, searched=(2, 4, 8, 16))
+V0, H0 = (Parameter(name, BLOCK_COUNTS, searched=(1, 2, 4, 8, 16, 32)) for name in ("v0", "h0"))
+RHS_FLAGS = (
+    Parameter("interleave_rhs", FLAG),
+    Parameter("transpose_rhs", FLAG),
+    Parameter("export_to_cl_image_rhs", FLAG, default=0),
+)
+# Not among ACL's columns. The tuner leaves half_sums alone, since it trades accuracy. A group size of 0 is the default.
+EXTRAS = (
+    Parameter("half_sums", FLAG, default=0, searched=(0,)),
+    Parameter("group_x", (0, 1, 2, 4, 8, 16, 32, 64), default=0, searched=(1, 4, 16, 32)),
+    Parameter("group_y", (0, 1, 2, 4, 8, 16, 32, 64), default=0, searched=(1, 4, 8, 16)),
+)
+
+
+class Blocking(NamedTuple):
+    tile: Tile
+    lhs: Blocks | None = None  # None: read in place
+    rhs: Blocks | None = None
+    fused: bool = True
+
+    @property
+    def reshaped(self) -> dict[Side, Blocks]:
+        sides: dict[Side, Blocks | None] = {"b": self.rhs, "a": self.lhs}
+        return {side: blocks for side, blocks in sides.items() if blocks}
+
+
+def rhs_blocks(settings: Settings) -> Blocks:
+    return Blocks(settings["n0"], settings["k0"], settings["h0"], *(bool(settings[flag.name]) for flag in RHS_FLAGS))
+
+
+class PanelStrategy(Strategy):
+    sources = ("panel_multiply.cl", "reshape.cl")
+    dtypes = tuple(DType)
+
+    @abstractmethod
+    def blocking(self, settings: Settings, dtype: DType) -> Blocking: ...
+
+    def _blocking(self, config: Config, dtype: DType) -> Blocking:
+        return self.blocking(self.space.settings(config), dtype)
+
+    def _half_sums(self, config: Config) -> bool:
+        return bool(self.space.settings(config).get("half_sums"))
+
+    def group(self, device: DeviceInfo, config: Config) -> tuple[int, int, int]:
+        """On a CPU a column of work-items shares one RHS panel in cache; on a GPU a row of them reads adjacent memory."""
+        x, y = (1, 8) if device.kind == "cpu" else (16, 4)
+        settings = self.space.settings(config)
+        return settings.get("group_x") or x, settings.get("group_y") or y, 1
+
+    def tile(self, config: Config) -> Tile:
+        return self._blocking(config, DType.F32).tile
+
+    def suits(self, dtype: DType, config: Config) -> bool:
+        if self._half_sums(config):
+            return dtype is DType.F16
+        return dtype in (DType.F32, DType.F16) or not self.space.settings(config).get("export_to_cl_image_rhs")
+
+    def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
+        if self._half_sums(config):
+            return Arithmetic(DType.F16, flushes_subnormals=not device.subnormals)
+        return super().arithmetic(device, problem, config)
+
+    def obstacle(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
+        if self._half_sums(config) and "cl_khr_fp16" not in device.extensions:
+            return "half sums need cl_khr_fp16"
+        rhs, (_, n, k, _) = self._blocking(config, problem.dtype).rhs, problem.shape
+        if rhs and rhs.export_to_cl_image:
+            if not n * k * problem.shape.batch:
+                return "an image cannot be empty"
+            if reason := image_obstacle(rhs, n, k, problem.layout("b").batch, problem.dtype, device):
+                return reason
+        x, y, _ = self.group(device, config)
+        return group_obstacle(device, x * y)
+
+    def scratch_bytes(self, device: DeviceInfo, problem: Problem, config: Config) -> list[int]:
+        sides = self._blocking(config, problem.dtype).reshaped.items()
+        return [reshaped_bytes(reshaped_layout(device, problem, side, blocks), problem.dtype) for side, blocks in sides]
+
+    def plan(self, workspace: Workspace, problem: Problem, config: Config) -> list[Launch]:
+        blocking = self._blocking(config, problem.dtype)
+        launches: list[Launch] = []
+        operands: dict[str, Any] = {"a": "a", "b": "b"}
+        forms = {"a": plain_form(problem, "a"), "b": plain_form(problem, "b")}
+        layouts = {}
+        defines = type_defines(problem, self._half_sums(config)) | ({} if blocking.fused else {"UNFUSED": 1})
+        for side, blocks in blocking.reshaped.items():
+            launch, operands[side], layout = plan_reshape(workspace, problem, side, blocks)
+            launches.append(launch)
+            if blocks.export_to_cl_image:
+                operands[side], copies = workspace.image(operands[side], layout, problem.dtype, launch.stage)
+                launches += copies
+                layout = layout._replace(ld=0, stride=0)
+                defines["RHS_IMAGE"] = 1
+            forms[side], layouts[str(side)] = reshaped_form(blocks, side), layout
+        m0, n0, k0 = blocking.tile
+        defines |= {"M0": m0, "N0": n0, "K0": k0}
+        defines |= {"LHS_FORM": ",".join(map(str, forms["a"])), "RHS_FORM": ",".join(map(str, forms["b"]))}
+        kernel = workspace.kernel(KERNELS / "panel_multiply.cl", "multiply", defines)
+        m, n, _, batch = problem.shape
+        arguments = (pack_gemm(problem, **layouts), operands["a"], operands["b"], "c", "d")
+        items, group = (ceil_div(n, n0), ceil_div(m, m0), batch), self.group(workspace.device, config)
+        return [*launches, KernelLaunch.covering("multiply", kernel, arguments, items, group)]

@@ -1,0 +1,51 @@
+"""What the built-in strategies share."""
+
+import hashlib
+from collections.abc import Sequence
+
+from gemmref.core.config import Config
+from gemmref.core.device import DeviceInfo
+from gemmref.core.dtypes import FLOATS, DType
+from gemmref.core.paths import KERNELS
+from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, Problem
+from gemmref.datasets.shipped import shipped_configs
+from gemmref.opencl.source import load_source
+from gemmref.subjects.subject import Feature, Subject, Tier
+
+
+class Strategy(Subject):
+    """A subject whose kernels are in kernels/ and whose configs are in datasets/configs/<name>.csv."""
+
+    sources: Sequence[str]
+    dtypes: Sequence[DType] = FLOATS
+    features = frozenset({Feature.TRANSPOSED, Feature.BIAS, Feature.ACTIVATION, Feature.PLANES})
+
+    def __init__(self) -> None:
+        text = "".join(load_source(KERNELS / source) for source in self.sources)
+        self.digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def configs(self, tier: Tier) -> list[Config]:
+        return shipped_configs(self.name, self.space, tier)
+
+    def unsupported(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
+        if not self.suits(problem.dtype, config):
+            return f"this {self.name} config is not for {problem.dtype}"
+        if problem.activation != NO_ACTIVATION and not problem.dtype.is_float:
+            return "activations are for floating-point types"
+        if problem.dtype is DType.QASYMM8 and (problem.alpha != 1 or problem.beta not in (0, 1)):
+            return "qasymm8 takes only alpha 1, and beta 0 or 1"
+        if problem.dtype.is_fixed_point and not 0 <= problem.fraction_bits <= 8 * problem.dtype.numpy.itemsize - 2:
+            return "the type cannot hold 1 with so many fraction bits"
+        if "a" in problem.transposed and problem.planes != NO_PLANES:
+            return "a transposed A has no planes"
+        return super().unsupported(device, problem, config)
+
+
+def group_obstacle(device: DeviceInfo, items: int, local_bytes: int = 0) -> str | None:
+    if items > min(device.max_work_group, device.max_work_items[0]):
+        return "the work-group is larger than the device allows"
+    # NVIDIA's driver reports 48 KiB, but from compute capability 8.0 on it gives a kernel all that an SM has.
+    known = {80: 163 << 10, 86: 99 << 10, 89: 99 << 10, 90: 227 << 10}
+    if local_bytes > known.get(device.compute_capability, device.local_memory):
+        return "the tiles do not fit the device's local memory"
+    return None
