@@ -11,5 +11,6 @@ def read_configs(path: Path, space: ConfigSpace) -> list[Config]:
 
 
 def format_config(config: Config, space: ConfigSpace) -> str:
-    """The row that ACL reads. half_sums is not one of its columns, so it shows only where it is set."""
-    return ",".join(str(value) for name, value in space.settings(config).items() if value or name != "half_sums")
+    """The row that ACL reads. The columns from half_sums on are not ACL's, so they show only where they are set."""
+    acl_columns = space.names.index("half_sums") if "half_sums" in space.names else len(space.names)
+    return ",".join(map(str, list(space.settings(config).values())[: max(acl_columns, len(config))]))

@@ -113,9 +113,9 @@ class GuardedMatrix:
 class GuardedScratch:
     """Poisoned memory for a subject's intermediate results."""
 
-    def __init__(self, runtime: Runtime, nbytes: int) -> None:
+    def __init__(self, runtime: Runtime, nbytes: int, canaries: bool) -> None:
         self._runtime = runtime
-        self._guard = _guard_bytes(runtime, nbytes, 4 * _PAGE)
+        self._guard = _guard_bytes(runtime, nbytes, 4 * _PAGE) if canaries else 0
         self._whole, self.buffer = _allocate(runtime, nbytes, self._guard)
         cl.enqueue_fill_buffer(runtime.queue, self._whole, np.uint8(POISON), 0, self._whole.size)
         self._canaries = np.full(self._guard, CANARY, np.uint8)

@@ -41,12 +41,13 @@ class Workspace:
         text = load_source(source) if isinstance(source, Path) else source
         return self.runtime.kernel(_text(text, tuple((defines or {}).items())), name, options, patch)
 
-    def scratch(self, nbytes: int) -> cl.Buffer:
+    def scratch(self, nbytes: int, for_image: bool = False) -> cl.Buffer:
         """Under test it is filled with NaN, and writes around it fail the case."""
         self.scratch_bytes += nbytes
         if not self._guarded:
             return cl.Buffer(self.runtime.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
-        self._scratch.append(GuardedScratch(self.runtime, nbytes))
+        # Canaries need a sub-buffer, and PoCL crashes on copying one to an image.
+        self._scratch.append(GuardedScratch(self.runtime, nbytes, canaries=not for_image))
         return self._scratch[-1].buffer
 
     def image(self, buffer: cl.Buffer, layout: Layout, dtype: DType, stage: Stage) -> tuple[cl.Image, list[Launch]]:

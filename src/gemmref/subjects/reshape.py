@@ -63,7 +63,7 @@ def plan_reshape(
 ) -> tuple[Launch, cl.Buffer, Layout]:
     """The launch, and the buffer that it fills with its layout."""
     layout = reshaped_layout(workspace.device, problem, side, blocks)
-    buffer = workspace.scratch(reshaped_bytes(layout, problem.dtype))
+    buffer = workspace.scratch(reshaped_bytes(layout, problem.dtype), for_image=blocks.export_to_cl_image)
     source, target = plain_form(problem, side), reshaped_form(blocks, side)
     defines = {
         **dict.fromkeys(("T", "ACC"), _BITS[problem.dtype.numpy.itemsize]),
