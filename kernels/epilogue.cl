@@ -9,9 +9,24 @@
 #define EDGE_LOOP NO_UNROLL
 #endif
 
+// vloadn and vstoren may not assume alignment, so a GPU splits them. Aligned runs move as one PACKED value instead.
+#ifdef PACKED
+typedef PACKED Packed;
+
+INLINE Sums load_aligned(global const T *from)
+{
+    const Packed packed = *(global const Packed *)from;
+    return LOAD(RUN, (const T *)&packed);
+}
+#endif
+
 // The first `count` of RUN elements, then zeros.
 INLINE Sums load_some(global const C_T *from, const int count)
 {
+#ifdef PACKED
+    if (count >= RUN && (size_t)from % sizeof(Packed) == 0)
+        return load_aligned(from);
+#endif
     if (count >= RUN)
         return LOAD(RUN, from);
     ACC values[RUN];
@@ -22,10 +37,11 @@ INLINE Sums load_some(global const C_T *from, const int count)
 
 INLINE void store_some(const Sums sums, global D_T *to, const int count)
 {
-#if defined(TYPE_F32) && RUN == 4
-    // vstore4 may not assume alignment, so a GPU splits it into four stores.
-    if (count >= RUN && (size_t)to % sizeof(float4) == 0) {
-        *(global float4 *)to = sums;
+#ifdef PACKED
+    if (count >= RUN && (size_t)to % sizeof(Packed) == 0) {
+        Packed packed;
+        STORE(RUN, sums, (D_T *)&packed);
+        *(global Packed *)to = packed;
         return;
     }
 #endif

@@ -1,28 +1,49 @@
 """Finds a subject by its name, its manifest or its Python file."""
 
+import re
 from functools import cache
 from pathlib import Path
 
 from gemmref.core.errors import UsageError
-from gemmref.subjects.acl import Native, Reshaped, ReshapedRhsOnly
-from gemmref.subjects.legacy import InterleavedTransposed, NotReshaped
+from gemmref.selection.auto import Auto
+from gemmref.selection.strategies import STRATEGIES
+from gemmref.subjects.clblast import CLBlast
+from gemmref.subjects.manifest.subject import ManifestSubject
+from gemmref.subjects.python_file import load_python_subject
 from gemmref.subjects.reshape import ReshapeLhs, ReshapeRhs
-from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Subject
 
-STRATEGIES: tuple[type[Strategy], ...] = (Native, ReshapedRhsOnly, Reshaped, NotReshaped, InterleavedTransposed)
 RESHAPES = (ReshapeLhs, ReshapeRhs)
-_BUILT_IN: dict[str, type[Subject]] = {kind.name: kind for kind in (*STRATEGIES, *RESHAPES)}
+_BUILT_IN: dict[str, type[Subject]] = {kind.name: kind for kind in (*STRATEGIES, Auto, *RESHAPES)}
 # What a plain run tests.
 DEFAULT_SUBJECTS = tuple(_BUILT_IN)
+_NAMED: dict[str, type[Subject]] = {**_BUILT_IN, CLBlast.name: CLBlast}
 
 
 @cache
 def load_subject(spec: str) -> Subject:
     """`spec` is a built-in name, or the path of a manifest or of a Python file that defines SUBJECT."""
     name, path = spec.strip().lower(), Path(spec)
-    if name in _BUILT_IN:
-        subject = _BUILT_IN[name]()
+    if name in _NAMED:
+        subject = _NAMED[name]()
         subject.spec = name
         return subject
-    raise UsageError(f"unknown strategy {spec!r}; choose from {', '.join(_BUILT_IN)}, or give a manifest")
+    if path.suffix.lower() in (".toml", ".py"):
+        return _load_file(path.absolute())
+    raise UsageError(
+        f"unknown strategy {spec!r}; choose from {', '.join(_NAMED)}, or give a manifest (.toml) or a Python file (.py)"
+    )
+
+
+@cache
+def _load_file(path: Path) -> Subject:
+    subject = load_python_subject(path) if path.suffix.lower() == ".py" else ManifestSubject(path)
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", subject.name):
+        raise UsageError(
+            f"{path}: the name {subject.name!r} goes into case ids, so it must be up to 100 letters, digits, "
+            "_ . + and -, and start with a letter or a digit"
+        )
+    if subject.name.lower() in _NAMED:
+        raise UsageError(f"{path}: the name {subject.name!r} belongs to a built-in subject; choose another")
+    subject.spec = str(path)
+    return subject

@@ -10,7 +10,7 @@ from gemmref.core.config import FLAG, Config, ConfigSpace, Parameter, Settings
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.paths import KERNELS
-from gemmref.core.problem import Layout, Problem, Shape, ceil_div
+from gemmref.core.problem import Layout, Problem, Shape, ceil_div, round_up
 from gemmref.opencl.launch import KernelLaunch, Launch
 from gemmref.opencl.workspace import Workspace
 from gemmref.subjects.arguments import pack_gemm, planes_define
@@ -18,6 +18,7 @@ from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Tile
 
 Side = Literal["a", "b"]
+SIDES: tuple[Side, Side] = ("a", "b")
 VECTOR_WIDTHS = (2, 3, 4, 8, 16)
 BLOCK_COUNTS = range(1, 2**16 + 1)
 _BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
@@ -43,13 +44,9 @@ def reshaped_form(blocks: Blocks, side: Side) -> Form:
     return Form(int(along_k), blocks.count, *steps)
 
 
-def _lines(problem: Problem, side: Side) -> int:
-    return problem.shape.m if side == "a" else problem.shape.n
-
-
 def reshaped_layout(device: DeviceInfo, problem: Problem, side: Side, blocks: Blocks) -> Layout:
     source = problem.layout(side)
-    rows, columns = blocks.reshaped_size(_lines(problem, side), problem.shape.k)
+    rows, columns = blocks.reshaped_size(problem.shape.m if side == "a" else problem.shape.n, problem.shape.k)
     ld = update_padding_for_cl_image(columns, device) if blocks.export_to_cl_image else columns
     return Layout(source.batch, rows, columns, 0, ld, rows * ld if source.stride else 0)
 
@@ -58,13 +55,37 @@ def reshaped_bytes(layout: Layout, dtype: DType) -> int:
     return layout.batch * layout.rows * layout.ld * dtype.numpy.itemsize
 
 
-def plan_reshape(
-    workspace: Workspace, problem: Problem, side: Side, blocks: Blocks
-) -> tuple[Launch, cl.Buffer, Layout]:
-    """The launch, and the buffer that it fills with its layout."""
+class Reshaping(NamedTuple):
+    """A launch, and the buffer that it fills."""
+
+    launch: Launch
+    buffer: cl.Buffer
+    layout: Layout
+
+
+def plan_reshape(workspace: Workspace, problem: Problem, side: Side, blocks: Blocks) -> Reshaping:
     layout = reshaped_layout(workspace.device, problem, side, blocks)
+    return _plan(workspace, problem, side, blocks, plain_form(problem, side), reshaped_form(blocks, side), layout)
+
+
+def aligned_layout(source: Layout, multiple: int) -> Layout:
+    ld = round_up(source.columns, multiple)
+    return Layout(source.batch, source.rows, source.columns, 0, ld, source.rows * ld if source.stride else 0)
+
+
+def plan_alignment(workspace: Workspace, problem: Problem, side: Side, multiple: int) -> Reshaping:
+    """Copies an operand so that each stored row starts at a multiple: the reshape whose blocks are one row high."""
+    blocks = Blocks(1, multiple, 1, interleave=False, transpose=False)
+    layout = aligned_layout(problem.layout(side), multiple)
+    return _plan(workspace, problem, side, blocks, Form(along_k=1), reshaped_form(blocks, "a"), layout)
+
+
+def _plan(
+    workspace: Workspace, problem: Problem, side: Side, blocks: Blocks, source: Form, target: Form, layout: Layout
+) -> Reshaping:
+    stored = problem.layout(side)
+    lines, k = (stored.rows, stored.columns) if source.along_k else (stored.columns, stored.rows)
     buffer = workspace.scratch(reshaped_bytes(layout, problem.dtype), for_image=blocks.export_to_cl_image)
-    source, target = plain_form(problem, side), reshaped_form(blocks, side)
     defines = {
         **dict.fromkeys(("T", "ACC"), _BITS[problem.dtype.numpy.itemsize]),
         "SCALAR": "float",
@@ -75,13 +96,13 @@ def plan_reshape(
         **planes_define(problem),
     }
     kernel = workspace.kernel(KERNELS / "reshape.cl", "reshape", defines)
-    gemm = pack_gemm(Problem(Shape(_lines(problem, side), 0, problem.shape.k)), a=problem.layout(side), d=layout)
-    tiles, panels = ceil_div(problem.shape.k, blocks.k0), layout.rows * blocks.count
+    gemm = pack_gemm(Problem(Shape(lines, 0, k)), a=stored, d=layout)
+    tiles, panels = ceil_div(k, blocks.k0), layout.rows * blocks.count
     items = (tiles, panels, layout.batch) if source.along_k else (panels, tiles, layout.batch)
     arguments = (gemm, *map(np.int32, target[1:]), side, buffer)
     group = (16, min(8, max(workspace.device.max_work_group // 16, 1)), 1)
     launch = KernelLaunch.covering("reshape_lhs" if side == "a" else "reshape_rhs", kernel, arguments, items, group)
-    return launch, buffer, layout
+    return Reshaping(launch, buffer, layout)
 
 
 def lhs_conflict(m0: int, transpose: bool) -> str | None:

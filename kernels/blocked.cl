@@ -1,0 +1,118 @@
+// GEMM for CPUs. A work-group is one work-item, on one core. For each stretch of K it packs a slab of B that stays in
+// the L2 cache, and sweeps it with M0 rows of A that stay in L1. Packing converts to ACC and pads with zeros, so the
+// inner loop is the same for every type, transpose and edge. Between stretches the sums wait in `partials`.
+//
+// M0, N0      the sums kept in registers; N0 is a multiple of RUN
+// MAX_DEPTH   the longest stretch
+// PREFETCH    if defined, the compiler's prefetch instruction is used
+#define RUN 16
+#include "operand.cl"
+#include "split_k.cl"
+
+#define RUNS (N0 / RUN)
+#define A_PITCH (MAX_DEPTH / RUN + 1)  // the spare run keeps the rows in different cache sets
+
+#ifdef PREFETCH
+#define WANT(address) UNROLL for (int byte = 0; byte < sizeof(T) * RUN; byte += 64) \
+                          __builtin_prefetch((const char *)(size_t)(address) + byte, 0, 2)
+#else
+#define WANT(address)
+#endif
+
+// RUN elements that may lie apart: along K from (line, k), or else across the lines.
+INLINE Sums gather(const Operand x, const bool along_k, const int line, const int k, const int k_end)
+{
+    if (x.along_k == along_k)
+        return read_run(x, line, k, k_end);
+    ACC values[RUN];
+    NO_UNROLL for (int i = 0; i < RUN; i++) {
+        const int at_line = line + (along_k ? 0 : i), at_k = k + (along_k ? i : 0);
+        values[i] = adjacent(x, at_line, at_k, k_end) > 0 ? LOAD(1, element(x, at_line, at_k)) : 0;
+    }
+    return VLOAD(RUN, values);
+}
+
+// To [panel][k][run]. B is read row by row, as it lies.
+INLINE void pack_slab(local Sums *slab, const Operand b, const int column, const int panels, const int k, const int depth)
+{
+    for (int i = 0; i < depth; i++)
+        for (int panel = 0; panel < panels; panel++)
+            UNROLL for (int j = 0; j < RUNS; j++) {
+                const int at = column + panel * N0 + j * RUN;
+                if (!B_ALONG_K)
+                    WANT(element(b, at, k + i + 4));
+                slab[(panel * depth + i) * RUNS + j] = gather(b, false, at, k + i, k + depth);
+            }
+}
+
+INLINE void pack_rows(local Sums *rows, const Operand a, const int row, const int k, const int depth)
+{
+    NO_UNROLL for (int i = 0; i < M0; i++)
+        for (int run = 0; run * RUN < depth; run++) {
+            if (A_ALONG_K)
+                WANT(element(a, row + M0 + i, k + run * RUN));
+            rows[i * A_PITCH + run] = gather(a, true, row + i, k + run * RUN, k + depth);
+        }
+}
+
+// The loop has an array of its own, which stays in registers since it is never indexed by a variable.
+INLINE void multiply_panel(const Gemm gemm, Sums result[M0][RUNS], local const ACC *rows, local const Sums *panel,
+                           const int depth)
+{
+    Sums sums[M0][RUNS];
+    UNROLL for (int i = 0; i < M0; i++)
+        UNROLL for (int j = 0; j < RUNS; j++)
+            sums[i][j] = 0;
+    _Pragma("unroll 2") for (long k = 0; k < depth; k++)
+        UNROLL for (int i = 0; i < M0; i++)
+            UNROLL for (int j = 0; j < RUNS; j++)
+                sums[i][j] = multiply_add(gemm, rows[i * A_PITCH * RUN + k], panel[k * RUNS + j], sums[i][j]);
+    UNROLL for (int i = 0; i < M0; i++)
+        UNROLL for (int j = 0; j < RUNS; j++)
+            result[i][j] = sums[i][j];
+}
+
+// `cut` is a work-group's rows and columns, and the length of a stretch. `slab` holds cut.y * cut.z values.
+kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void multiply(const Gemm gemm, const int split_depth, global const T *restrict a, global const T *restrict b,
+              global const C_T *c, global D_T *d, global Sums *partials, const int4 cut, local Sums *slab)
+{
+    local Sums rows[M0 * A_PITCH];
+    const Block block = block_of_group(gemm, cut.x, cut.y, split_depth);
+    const Operand lhs = LHS(gemm, a, block.batch), rhs = RHS(gemm, b, block.batch);
+    const int row_end = min(block.row + cut.x, gemm.m), panels = CEIL_DIV(min(cut.y, gemm.n - block.column), N0);
+    const long partial_ld = CEIL_DIV(gemm.n, RUN);
+
+    int k = block.k_begin;
+    do {  // once even where K is 0
+        const int depth = min(cut.z, block.k_end - k);
+        const bool first = k == block.k_begin, last = k + depth == block.k_end;
+        pack_slab(slab, rhs, block.column, panels, k, depth);
+        for (int row = block.row; row < row_end; row += M0) {
+            pack_rows(rows, lhs, row, k, depth);
+            for (int panel = 0; panel < panels; panel++) {
+                const int column = block.column + panel * N0;
+                const int height = min(M0, row_end - row), runs = min(RUNS, CEIL_DIV(gemm.n - column, RUN));
+                global Sums *kept = partials + partial_index(gemm, block.split, block.batch, row, column);
+                UNROLL for (int i = 0; i < M0; i++)
+                    UNROLL for (int j = 0; j < RUNS; j++) {
+                        if (!(first && last))
+                            WANT(kept + i * partial_ld + j);
+                        if (last)
+                            WANT(d + row_start(gemm.d, block.batch, row + i) + column + j * RUN);
+                    }
+                Sums sums[M0][RUNS];
+                multiply_panel(gemm, sums, (local const ACC *)rows, slab + panel * depth * RUNS, depth);
+                NO_UNROLL for (int i = 0; i < height; i++)
+                    NO_UNROLL for (int j = 0; j < runs; j++) {
+                        const Sums total = first ? sums[i][j] : sums[i][j] + kept[i * partial_ld + j];
+                        if (last)
+                            store_sums(gemm, c, d, partials, block, row + i, column + j * RUN, total);
+                        else
+                            kept[i * partial_ld + j] = total;
+                    }
+            }
+        }
+        k += depth;
+    } while (k < block.k_end);
+}

@@ -1,0 +1,19 @@
+"""The built-in strategies. A new one is added here."""
+
+from functools import cache
+
+from gemmref.subjects.acl import Native, Reshaped, ReshapedRhsOnly
+from gemmref.subjects.blocked import Blocked
+from gemmref.subjects.legacy import InterleavedTransposed, NotReshaped
+from gemmref.subjects.mmul import Mmul
+from gemmref.subjects.skinny import Skinny
+from gemmref.subjects.strategy import Strategy
+from gemmref.subjects.tiled import Tiled
+
+STRATEGIES: tuple[type[Strategy], ...] = (Native, ReshapedRhsOnly, Reshaped, NotReshaped, InterleavedTransposed, Tiled, Skinny, Mmul, Blocked)
+BY_NAME = {kind.name: kind for kind in STRATEGIES}
+
+
+@cache
+def strategy(name: str) -> Strategy:
+    return BY_NAME[name]()

@@ -1,0 +1,109 @@
+"""Cache-blocked GEMM for CPUs (kernels/blocked.cl)."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from gemmref.core.config import Config, ConfigSpace, Parameter, Settings
+from gemmref.core.device import DeviceInfo
+from gemmref.core.dtypes import DType
+from gemmref.core.problem import Problem, Shape, ceil_div, round_up
+from gemmref.opencl.source import Defines
+from gemmref.subjects.split_k import Grid, SplitStrategy, split_evenly, sum_bytes
+from gemmref.subjects.subject import Tile
+
+_MAX_DEPTH = 512
+# What it costs to move an element, in multiply-adds: a core does about 32 of those, or copies about 3, in a cycle.
+_PACKING_COST, _ADDING_COST, _LAUNCH_COST = 12, 40, 2_000_000
+
+
+class _Cut(NamedTuple):
+    rows: int
+    columns: int
+    grid: Grid
+
+
+@lru_cache(maxsize=1024)
+def _cut(shape: Shape, cores: int, m0: int, n0: int, slab_columns: int) -> _Cut:
+    """The division of M, N and K among work-groups under which the busiest core has least to do."""
+    m, n, k, batch = (max(size, 1) for size in shape)
+    least_across = ceil_div(n, slab_columns)
+    counts = [count for count in range(1, cores + 1) if cores % count == 0 or count.bit_count() == 1]
+
+    def candidate(down: int, across: int, splits: int) -> _Cut:
+        rows, columns = round_up(ceil_div(m, down), m0), round_up(ceil_div(n, across), n0)
+        tiles = ceil_div(shape.m, rows) * ceil_div(shape.n, columns)
+        return _Cut(rows, columns, split_evenly(tiles, k, splits, 64))
+
+    def cost(cut: _Cut) -> float:
+        rows, columns, (tiles, splits, depth) = cut
+        group = min(depth, k) * (rows * columns + _PACKING_COST * (rows + columns))
+        adding = _LAUNCH_COST + _ADDING_COST * splits * m * n * batch / cores if splits > 1 else 0
+        return ceil_div(tiles * splits * batch, cores) * group + adding
+
+    options = (
+        candidate(down, round_up(least_across, across), splits)
+        for down in counts
+        for across in counts
+        for splits in counts
+        if splits == 1 or down * across * splits <= cores
+    )
+    return min(options, key=cost)
+
+
+class Blocked(SplitStrategy):
+    name = "blocked"
+    sources = ("blocked.cl",)
+    run = 16
+    space = ConfigSpace(
+        (
+            Parameter("m0", range(1, 15), searched=(1, 2, 3, 4, 5, 6, 7, 8, 12, 14)),
+            Parameter("n0", (16, 32, 48, 64, 80, 96)),
+            Parameter("slab_k", range(1, _MAX_DEPTH + 1), searched=(16, 32, 64, 128, 192, 256, 384, 512)),
+            Parameter("slab_n", range(16, 8193), searched=(128, 192, 256, 384, 512, 768, 1024, 2048, 4096)),
+        ),
+        lambda settings: "m0 * n0 must be at most 448, to fit the registers" if settings["m0"] * settings["n0"] > 448 else None,
+    )
+
+    def block(self, settings: Settings) -> Tile:
+        return Tile(settings["m0"], settings["n0"], self.run)
+
+    def items(self, settings: Settings) -> int:
+        return 1
+
+    def local_bytes(self, settings: Settings, sum_bytes: int) -> int:
+        slab = settings["slab_k"] * round_up(settings["slab_n"], settings["n0"])
+        return sum_bytes * (slab + settings["m0"] * (_MAX_DEPTH + self.run))
+
+    def defines(self, device: DeviceInfo, problem: Problem, settings: Settings) -> Defines:
+        hints = {"PREFETCH": 1} if device.kind == "cpu" and "Portable" in device.platform else {}
+        return {"M0": settings["m0"], "N0": settings["n0"], "MAX_DEPTH": _MAX_DEPTH, **hints}
+
+    def _cut(self, device: DeviceInfo, shape: Shape, settings: Settings) -> _Cut:
+        return _cut(shape, device.compute_units, settings["m0"], settings["n0"], settings["slab_n"])
+
+    def grid(self, device: DeviceInfo, shape: Shape, settings: Settings) -> Grid:
+        return self._cut(device, shape, settings).grid
+
+    def keeps_partials(self, device: DeviceInfo, shape: Shape, settings: Settings) -> bool:
+        return shape.k > settings["slab_k"] or super().keeps_partials(device, shape, settings)
+
+    def more_arguments(self, device: DeviceInfo, problem: Problem, settings: Settings) -> Sequence[Any]:
+        rows, columns, grid = self._cut(device, problem.shape, settings)
+        depth = max(min(grid.depth, problem.shape.k), 1)
+        even = round_up(ceil_div(depth, ceil_div(depth, settings["slab_k"])), self.run)  # no short last stretch
+        stretch = min(even, settings["slab_k"])
+        return np.array([rows, columns, stretch, 0], np.int32).tobytes(), cl.LocalMemory(columns * stretch * sum_bytes(problem))
+
+    def timed_config(self, device: DeviceInfo, dtype: DType) -> Config | None:
+        """Six rows of sums that fill three quarters of the registers, and a slab that fills half the local memory."""
+        if device.kind != "cpu":
+            return None
+        size = dtype.usual_accumulator.numpy.itemsize
+        n0 = 256 // size if device.vector_width >= 16 else 16
+        elements = min(device.local_memory // 2, (512 if device.vector_width >= 16 else 256) << 10) // size
+        slab_k = min(256, elements // n0)
+        return (6 if size * n0 != 128 else 3, n0, slab_k, elements // slab_k)
