@@ -1,0 +1,81 @@
+"""Finds where a noisy series moved to another level. docs/reports.md gives the method and its error rates."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gemmref.core.dtypes import Array
+
+MIN_RUNS = 3  # a level must hold this long
+_SIGMAS = 6
+
+
+def lasting_steps(logs: Array, least: float) -> list[int]:
+    """The indices at which a new level begins. `least` is the smallest step that counts."""
+    if len(logs) < 2 * MIN_RUNS:
+        return []
+    noise = _noise(logs)
+    calm = _without_spikes(logs, noise)
+    starts = _split(calm, noise, 0, len(logs))
+    if np.count_nonzero(np.abs(calm - logs) > least) > max(2, len(logs) / 100):
+        # Frequent spikes also come several in a row. Such a burst joins the level before it, or else the next.
+        bursts = {start or end for start, end in pairwise([0, *starts]) if end - start < 2 * MIN_RUNS}
+        starts = [start for start in starts if start not in bursts]
+    while starts:  # two levels that are too close become one, the closest first
+        sizes = np.abs(np.diff(levels(logs, starts)))
+        if sizes.min() >= least:
+            break
+        del starts[int(sizes.argmin())]
+    return starts
+
+
+def recent_step(logs: Array, starts: list[int], least: float) -> int | None:
+    """Where the last run or two left the last level by more than any run before them did. It may yet prove a spike."""
+    settled = logs[: 1 - MIN_RUNS]
+    if len(settled) < MIN_RUNS:
+        return None
+    lengths = np.diff([0, *starts, len(settled)])
+    level = np.repeat(levels(settled, starts), lengths)
+    bar = max(least, _SIGMAS * _noise(settled), np.abs(settled - level).max())
+    departures = (logs[len(settled) :] - level[-1]) * np.sign(logs[-1] - level[-1])
+    runs = int(np.cumprod(departures[::-1] > bar).sum())
+    return len(logs) - runs if runs else None
+
+
+def levels(values: Array, starts: list[int]) -> list[float]:
+    return [float(np.median(values[start:end])) for start, end in pairwise([0, *starts, len(values)])]
+
+
+def _noise(logs: Array) -> float:
+    """The standard deviation, from the differences between neighbours, which a few steps hardly move.
+
+    Their 90th percentile also sees a host that is often busy, which their median would not. Few runs can look
+    steadier than they are, so they get a margin.
+    """
+    typical = float(np.quantile(np.abs(np.diff(logs)), 0.9, method="lower"))
+    return max(typical / (1.645 * math.sqrt(2)) * (1 + 8 / len(logs)), 1e-6)
+
+
+def _without_spikes(logs: Array, noise: float) -> Array:
+    """Hampel's filter: a value far from the median of the five around it becomes that median."""
+    windows = np.sort(sliding_window_view(logs, 2 * MIN_RUNS - 1))
+    medians = np.pad(windows[:, MIN_RUNS - 1], MIN_RUNS - 1, mode="edge")
+    return np.where(np.abs(logs - medians) > 3 * noise, medians, logs)
+
+
+def _split(logs: Array, noise: float, low: int, high: int) -> list[int]:
+    """Binary segmentation. It tries windows of every scale, so that a bad week shows within a good year."""
+    if high - low < 2 * MIN_RUNS:
+        return []
+    sums = np.concatenate(([0], np.cumsum(logs - logs[low])))
+    at = np.arange(low + MIN_RUNS, high - MIN_RUNS + 1)
+    widths = MIN_RUNS * 2 ** np.arange(((high - low) // MIN_RUNS).bit_length() + 1)[:, None]
+    before, after = np.minimum(widths, at - low), np.minimum(widths, high - at)
+    steps = (sums[at + after] - sums[at]) / after - (sums[at] - sums[at - before]) / before
+    scores = (np.abs(steps) / np.sqrt(1 / before + 1 / after)).max(axis=0)
+    if scores.max() < _SIGMAS * noise:
+        return []
+    start = int(at[scores.argmax()])
+    return [*_split(logs, noise, low, start), start, *_split(logs, noise, start, high)]
