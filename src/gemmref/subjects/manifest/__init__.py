@@ -1,0 +1,1 @@
+"""Users' own kernels, described by a TOML manifest. docs/your-kernel.md lists the keys."""
