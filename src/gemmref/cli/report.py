@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -34,13 +35,9 @@ def run(args: argparse.Namespace) -> int:
     nights = read_nights(records)
     for copy in sorted(set(records) - {night.path for night in nights}):
         print(f"gemmref: left out {copy}, which is a copy of another run", file=sys.stderr)
-    trends = write_trends(nights, output)
-    changed = sum(bool(trend.steps) for trend in trends)
-    short = sum(not trend.steps and not trend.judged for trend in trends)
-    print(
-        f"{output}: {counted(len(nights), 'run')}, {counted(len(trends), 'trend')}, {changed:,} changed"
-        + (f", {short:,} too short to judge" if short else "")
-    )
+    states = Counter(trend.state for trend in write_trends(nights, output))
+    summary = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
+    print(f"{output}: {counted(len(nights), 'run')}; trends: {summary or 'none'}")
     return 0
 
 

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from statistics import NormalDist
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -28,7 +29,10 @@ def lasting_steps(logs: Array, least: float) -> list[int]:
         if sizes.min() >= least:
             break
         del starts[int(sizes.argmin())]
-    return starts
+    bounds = [0, *starts, len(logs)]
+    for index in range(1, len(bounds) - 1):  # a window that reached past the next step may have misplaced this one
+        bounds[index], _ = _best_split(calm, bounds[index - 1], bounds[index + 1], np.array([len(logs)]))
+    return bounds[1:-1]
 
 
 def recent_step(logs: Array, starts: list[int], least: float) -> int | None:
@@ -51,11 +55,14 @@ def levels(values: Array, starts: list[int]) -> list[float]:
 def _noise(logs: Array) -> float:
     """The standard deviation, from the differences between neighbours, which a few steps hardly move.
 
-    Their 90th percentile also sees a host that is often busy, which their median would not. Few runs can look
-    steadier than they are, so they get a margin.
+    Their 90th percentile also sees a host that is often busy, which their median would not. A short series uses a
+    lower one, to leave out the three differences of a step and a spike, and gets a margin for being short.
     """
-    typical = float(np.quantile(np.abs(np.diff(logs)), 0.9, method="lower"))
-    return max(typical / (1.645 * math.sqrt(2)) * (1 + 8 / len(logs)), 1e-6)
+    differences = np.sort(np.abs(np.diff(logs)))
+    count = len(differences)
+    rank = max(min(int(0.9 * count), count - 3), math.ceil(0.7 * count))
+    expected = math.sqrt(2) * NormalDist().inv_cdf(0.5 + rank / (count + 1) / 2)
+    return max(float(differences[rank - 1]) / expected * (1 + 4 / len(logs)), 1e-6)
 
 
 def _without_spikes(logs: Array, noise: float) -> Array:
@@ -69,13 +76,18 @@ def _split(logs: Array, noise: float, low: int, high: int) -> list[int]:
     """Binary segmentation. It tries windows of every scale, so that a bad week shows within a good year."""
     if high - low < 2 * MIN_RUNS:
         return []
+    widths = MIN_RUNS * 2 ** np.arange(((high - low) // MIN_RUNS).bit_length() + 1)
+    start, score = _best_split(logs, low, high, widths)
+    if score < _SIGMAS * noise:
+        return []
+    return [*_split(logs, noise, low, start), start, *_split(logs, noise, start, high)]
+
+
+def _best_split(logs: Array, low: int, high: int, widths: Array) -> tuple[int, float]:
+    """Where the means of the windows on either side differ most, and by how many standard errors at a noise of 1."""
     sums = np.concatenate(([0], np.cumsum(logs - logs[low])))
     at = np.arange(low + MIN_RUNS, high - MIN_RUNS + 1)
-    widths = MIN_RUNS * 2 ** np.arange(((high - low) // MIN_RUNS).bit_length() + 1)[:, None]
-    before, after = np.minimum(widths, at - low), np.minimum(widths, high - at)
+    before, after = np.minimum(widths[:, None], at - low), np.minimum(widths[:, None], high - at)
     steps = (sums[at + after] - sums[at]) / after - (sums[at] - sums[at - before]) / before
     scores = (np.abs(steps) / np.sqrt(1 / before + 1 / after)).max(axis=0)
-    if scores.max() < _SIGMAS * noise:
-        return []
-    start = int(at[scores.argmax()])
-    return [*_split(logs, noise, low, start), start, *_split(logs, noise, start, high)]
+    return int(at[scores.argmax()]), float(scores.max())

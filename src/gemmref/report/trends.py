@@ -34,8 +34,10 @@ class Trend(NamedTuple):
     steps: list[Step]
 
     @property
-    def judged(self) -> bool:
-        return len(self.values) >= 2 * MIN_RUNS
+    def state(self) -> str:
+        if any(step.lasting for step in self.steps):
+            return "changed"
+        return "unconfirmed" if self.steps else "steady" if len(self.values) >= 2 * MIN_RUNS else "too short to judge"
 
     @property
     def worse_now(self) -> bool:
