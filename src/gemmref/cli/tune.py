@@ -13,7 +13,8 @@ from gemmref.core.values import positive_number, whole_number
 from gemmref.datasets.configs import read_configs
 from gemmref.datasets.shapes import parse_shape, read_shapes
 from gemmref.runner.discovery import find_device
-from gemmref.selection.catalog import STRATEGIES, load_subject
+from gemmref.selection.catalog import load_subject
+from gemmref.selection.strategies import STRATEGIES
 from gemmref.subjects.subject import Subject
 from gemmref.tuning import acl_results, sweep
 from gemmref.tuning.acl_benchmarks import read_benchmarks

@@ -13,7 +13,9 @@ from gemmref.core.problem import PADDED, Problem, Shape
 from gemmref.planning.cases import Planner, with_integer_settings
 from gemmref.planning.layers import Draft
 from gemmref.runner.runner import unsupported
-from gemmref.selection.catalog import STRATEGIES, load_subject
+from gemmref.selection import auto
+from gemmref.selection.catalog import load_subject
+from gemmref.selection.strategies import STRATEGIES
 from gemmref.subjects.subject import Subject
 
 
@@ -56,10 +58,9 @@ class Task:
         """What runs on the shape without this tuning: the default, then a tuned table's choice if that differs."""
         if self.only:
             return [self.usual(self.only)]
-        from gemmref.selection import auto
-
         choices = (choose(self.device, self._problem(shape)) for choose in (auto.default_choice, auto.choose))
-        return list(dict.fromkeys(Candidate(choice.strategy, choice.config) for choice in choices))
+        candidates = (Candidate(name, load_subject(name).space.checked(config)) for name, config, _ in choices)
+        return list(dict.fromkeys(candidates))
 
     def _problem(self, shape: Shape) -> Problem:
         return with_integer_settings(Problem(shape, self.dtype))
