@@ -1,5 +1,6 @@
 """The data in A, B and C. It depends only on the seed, the problem and the declared arithmetic."""
 
+import itertools
 import math
 import zlib
 from typing import NamedTuple
@@ -109,17 +110,24 @@ class _FloatInputs:
         return Tensors(a, b * unit, c * unit) if self.k % 2 else Tensors(a * unit, b, c * unit)
 
     def nonfinite(self) -> Tensors:
+        """Each special value has a row or a column of the last batch to itself, so that none hides another."""
         a, b, c = self.exact()
-        if a.size and b.size:
-            for lines in (a[-1], b[-1].T, c[-1]):  # each line spoils one row or column of the result at most
-                line, step = self.rng.permutation(max(len(lines), 4)) % len(lines), self.rng.integers(lines.shape[1])
-                lines[line[0], step], lines[line[1], -1], lines[line[2], 0] = np.nan, np.inf, -np.inf
-            a[-1, self.rng.integers(a.shape[1]), -1] = b[-1, -1, self.rng.integers(b.shape[2])] = 0  # 0 * Inf is NaN
+        if not (a.size and b.size):
+            return Tensors(a, b, c)
+        rows, columns = (itertools.cycle(self.rng.permutation(size)) for size in (a.shape[1], b.shape[2]))
+        specials = [(self.rng.integers(self.k), np.nan), (0, -np.inf), (-1, np.inf), (-1, 0)]  # 0 * Inf is NaN
+        # An Inf one tile before the end of K becomes NaN in a kernel that leaves it in a tile and multiplies it by 0.
+        specials += [(-tile, np.inf) for tile in (4, 8, 16, 32, 64, 128) if tile < self.k]
+        for step, value in specials:
+            a[-1, next(rows), step] = b[-1, step, next(columns)] = value
+        for value in (np.nan, np.inf, -np.inf):
+            c[-1, next(rows) % c.shape[1], next(columns)] = value
         return Tensors(a, b, c)
 
     def mantissa(self) -> Tensors:
-        # A tiny alpha must not push the results of a narrow type out of its normal range.
-        lift = (self.max_exponent - 3) // 2 if 0 < self.alpha < 2 ** (self.storage.min_exponent / 2) else 0
+        # A and B make up for a tiny or a huge alpha, as far as their product stays in the normal range.
+        reach = (self.max_exponent - 3) // 2
+        lift = max(-reach, min(reach, int(-math.log2(self.alpha or 1) / 2)))
         a, b, c = self._scaled(lift, lift)
         kept = self.rng.integers(self.k, size=(*a.shape[:2], 1))
         return Tensors(np.where(np.arange(a.shape[2]) == kept, a, 0), b, c)
@@ -140,8 +148,8 @@ class _FloatInputs:
     def _scaled(self, a_exponent: int, b_exponent: int) -> Tensors:
         """Magnitudes in [1, 2) times these powers of two, and a C that counts as much as a product does."""
         c_exponent = a_exponent + b_exponent
-        if self.alpha and self.beta:
-            c_exponent += round(math.log2(self.alpha) - math.log2(self.beta))
+        if self.beta:
+            c_exponent += round(math.log2(self.alpha or 1) - math.log2(self.beta))
         c_exponent = max(self.storage.min_exponent, min(c_exponent, self.max_exponent - 3))
         a, b, c = (values + np.copysign(1, values) for values in (self._uniform(size) for size in self.dimensions))
         return Tensors(np.ldexp(a, a_exponent), np.ldexp(b, b_exponent), np.ldexp(c, c_exponent))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gemmref.core.case import Inputs, Mode
 from gemmref.core.dtypes import Arithmetic, DType
-from gemmref.core.problem import PADDED, Activation, Function, Placement, Planes, Problem, Shape
+from gemmref.core.problem import PADDED, Activation, Function, Placement, Planes, Problem, Shape, round_up
 from gemmref.datasets.shipped import shipped_shapes
 from gemmref.subjects.subject import Tier, Tile
 
@@ -22,6 +22,7 @@ _EXACT_SCALARS = ((1.0, 0.0), (-0.5, 2.0), (2.0, 0.0), (1.0, 1.0), (-1.0, 0.5))
 _GENERIC: dict[str, Any] = {"alpha": -0.7, "beta": 1.3}
 _SUMMABLE: dict[str, Any] = {"alpha": -0.5, "beta": 2.0}
 _LONG = 70_001  # past 16 bits
+_UNSEEN_TILE = 64  # a thorough check covers tiles up to this size, whatever the subject says of its own
 _ACTIVATIONS = {
     Function.BOUNDED_RELU: (2.0, 0.0),
     Function.LU_BOUNDED_RELU: (2.0, -0.5),
@@ -30,6 +31,10 @@ _ACTIVATIONS = {
     Function.TANH: (1.7, 0.6),
     Function.ELU: (0.8, 0.0),
 }
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.1e}")
 
 
 def _residues(size: int, every: bool) -> list[int]:
@@ -41,10 +46,15 @@ def _residues(size: int, every: bool) -> list[int]:
 class Layers:
     def __init__(self, tile: Tile, dtype: DType, arithmetic: Arithmetic, tier: Tier, every_residue: bool) -> None:
         self.tile, self.dtype, self.arithmetic, self.tier = tile, dtype, arithmetic, tier
+        self.thorough = every_residue
         self.every_residue = every_residue or tier == "full"
         # Several tiles on each axis, all sizes different, and enough elements for the statistical checks.
         m, n, k = (size * max(2, -(-least // size)) for size, least in zip(tile, (24, 32, 40), strict=True))
-        self.whole = Shape(m, n + tile.n * (n == m), k + 2 * tile.k * (k in (m, n)), 2)
+        steps = Tile(*(_UNSEEN_TILE if self.thorough and _UNSEEN_TILE % size == 0 else size for size in tile))
+        m, n, k = map(round_up, (m, n, k), steps)
+        n += steps.n * (n == m)
+        self.whole = Shape(m, n, k + 2 * steps.k * (k in (m, n)), 2)
+        k = self.whole.k if self.thorough else k
         self.ragged = Shape(m - tile.m + 1 + 2 * (tile.m > 3), n - 1, k + 3, 3 if m * n < 4096 else 2)
 
     def by_name(self) -> dict[str, Callable[[], Iterator[Draft]]]:
@@ -64,6 +74,10 @@ class Layers:
     def _draft(self, shape: Shape, inputs: Inputs = Inputs.EXACT, mode: Mode = Mode.ONCE, **fields: Any) -> Draft:
         return Draft(Problem(shape, self.dtype, **fields), inputs, mode)
 
+    def _placed(self, shape: Shape, operand: str, place: Placement) -> Draft:
+        fields: dict[str, Any] = {**_SUMMABLE, operand: place}
+        return self._draft(shape, **fields)
+
     def _varied(self, shapes: list[Shape]) -> Iterator[Draft]:
         """Exact cases whose scalars and placement change from one to the next."""
         for index, shape in enumerate(shapes):
@@ -73,12 +87,15 @@ class Layers:
     def edges(self) -> Iterator[Draft]:
         """Every residue of each axis modulo the tile, and each axis at 1, one short of a tile, and a tile exactly."""
         tile, rng = self.tile, random.Random(0)
-        residues = [_residues(size, self.every_residue) for size in tile]
+        spans = Tile(*(round_up(_UNSEEN_TILE, size) for size in tile)) if self.thorough else tile
+        residues = [_residues(size, self.every_residue) for size in spans]
         count = max(map(len, residues))
         axes = [rng.sample(list(itertools.islice(itertools.cycle(each), count)), count) for each in residues]
         shapes = [Shape(1, 1, 1), Shape(*tile), Shape(*(max(size - 1, 1) for size in tile)), Shape(*tile, batch=2)]
         for index, (m, n, k) in enumerate(zip(*axes, strict=True)):
-            shapes.append(Shape(tile.m + m, tile.n + n, tile.k * (1 + index % 3) + k, 1 + (index % 3 == 2)))
+            shapes.append(Shape(spans.m + m, spans.n + n, spans.k * (1 + index % 3) + k, 1 + (index % 3 == 2)))
+        if self.thorough:  # below one tile, where a kernel may take another path
+            shapes += [Shape(size, 17 - size, 1 + 5 * size % 16) for size in range(1, 17)]
         for base in (self.whole, self.ragged):
             shapes += [base, base._replace(m=1), base._replace(n=1), base._replace(k=1)]
         shapes += [self.whole._replace(**{axis: getattr(self.ragged, axis)}) for axis in ("m", "n", "k")]
@@ -91,6 +108,10 @@ class Layers:
         for k in (16, 64, 257, 1024, 4099):
             yield self._draft(Shape(48, 64, k), Inputs.RANDOM)
             yield self._draft(Shape(35, 37, k, 2), Inputs.RANDOM, **_GENERIC)
+        if self.thorough:
+            yield self._draft(Shape(256, 272, 288), Inputs.RANDOM, **_GENERIC)
+            if self.arithmetic.accumulator is not DType.F16:  # so long a sum in half stalls, which z does not model
+                yield self._draft(Shape(16, 17, 33_001), Inputs.RANDOM)
 
     def scalars(self) -> Iterator[Draft]:
         for shape, alpha, beta in itertools.product((self.whole, self.ragged), (0, 1, -1, 0.37), (0, 1, -1, -1.7)):
@@ -103,25 +124,8 @@ class Layers:
         if not self.dtype.is_float:
             yield self._draft(self.ragged, Inputs.POSITIVE, beta=1.0)
             return
+        yield from self._mantissa_probes()
         storage, sums = self.dtype.format, self.arithmetic.accumulator.format
-        scalar = (self.arithmetic.scalar or self.arithmetic.accumulator).format
-        # As small as the types let a scalar be while its term still counts, and as near to 1 as they can tell.
-        tiny = float(f"{1.4 * 2.0 ** max(scalar.min_exponent * 3 // 4, min(storage.min_exponent * 3 // 4, -19)):.1e}")
-        near_one = 1 + 2.0 ** (6 - min(scalar.precision, sums.precision))
-        small = self.ragged._replace(k=3)
-        for alpha, beta in (
-            (1, 0),
-            (1, 1),
-            (0, 1 / 3),
-            (1 / 3, -0.9),
-            (tiny, 0),
-            (tiny, 1),
-            (1, tiny),
-            (near_one, near_one),
-        ):
-            yield self._draft(small, Inputs.MANTISSA, alpha=float(alpha), beta=float(beta))
-        yield self._draft(self.whole, Inputs.MANTISSA)
-        yield self._draft(self.whole, Inputs.MANTISSA, alpha=near_one, beta=tiny)
         even, odd = self.whole._replace(k=self.whole.k // 2 * 2), self.ragged._replace(k=self.ragged.k | 1)
         for shape, beta in ((even, 0.0), (odd, 1.0)):
             for kind in (Inputs.HUGE, Inputs.TINY, Inputs.LOPSIDED, Inputs.CANCELLING, Inputs.NONFINITE):
@@ -132,13 +136,33 @@ class Layers:
         yield self._draft(self.ragged, Inputs.NONFINITE, alpha=0.0, beta=2.0)
         yield self._draft(Shape(5, 7, 4100), Inputs.POSITIVE)
         yield self._draft(Shape(5, 7, 20_000), Inputs.POSITIVE)
+        if storage.max_exponent < sums.max_exponent:  # results too large to store must become Inf
+            yield self._draft(self.ragged, Inputs.HUGE, alpha=2048.0)
+
+    def _mantissa_probes(self) -> Iterator[Draft]:
+        """With one product in each sum, any few bits that an operand or a scalar loses show at any K."""
+        storage, sums = self.dtype.format, self.arithmetic.accumulator.format
+        scalar = (self.arithmetic.scalar or self.arithmetic.accumulator).format
+        # As far from 1 as the types let a scalar be while its term still counts, and as near as they can tell.
+        exponent = max(scalar.min_exponent * 3 // 4, min(storage.min_exponent * 3 // 4, -30))
+        tiny, huge = (_short(1.4 * 2.0**power) for power in (exponent, min(-exponent, storage.max_exponent * 5 // 4)))
+        above, below = (1 + sign * 2.0 ** (3 - min(scalar.precision, sums.precision)) for sign in (1, -1))
+        pairs = [(1, 0), (1, 1), (0, 1 / 3), (1 / 3, -0.9), (above, 0), (below, 0), (0, above), (1, below)]
+        pairs += [(tiny, 0), (tiny, 1), (1, tiny), (0, tiny), (-tiny, -tiny), (huge, huge)]
+        for alpha, beta in pairs:
+            yield self._draft(self.ragged._replace(k=3), Inputs.MANTISSA, alpha=float(alpha), beta=float(beta))
+        for alpha, beta in [(1.0, 0.0), (above, tiny), *[(tiny, tiny), (1 / 3, above)] * self.thorough]:
+            yield self._draft(self.whole, Inputs.MANTISSA, alpha=alpha, beta=beta)
+        if self.thorough:
+            for shape in (Shape(17, 19, 4099), Shape(5, 7, _LONG), Shape(513, 520, 16), Shape(256, 256, 256)):
+                yield self._draft(shape, Inputs.MANTISSA)
 
     def memory(self) -> Iterator[Draft]:
         """Each offset, leading dimension and stride alone, unaligned and aligned."""
         for operand, field, (shape, pad) in itertools.product(
             "abc", Placement._fields, ((self.whole, 1), (self.ragged, 16))
         ):
-            yield self._draft(shape, **_SUMMABLE, **{operand: Placement(**{field: pad})})
+            yield self._placed(shape, operand, Placement(**{field: pad}))
         yield self._draft(
             self.whole, **_SUMMABLE, a=Placement(16, 32, 64), b=Placement(32, 16, 48), c=Placement(48, 64, 16)
         )
@@ -147,8 +171,11 @@ class Layers:
             yield self._draft(self.ragged, **_SUMMABLE, shared=shared)
         # Indices past 24 bits, where a float or mad24 fails; in the full tier past 2**31 elements and 2**32 bytes.
         for reach, operand in itertools.product((2**24, 2**30, 2**31) if self.tier == "full" else (2**24,), "abc"):
-            yield self._draft(Shape(5, 5, 5), **_SUMMABLE, **{operand: Placement(row_pad=reach // 4 + 2)})
-            yield self._draft(Shape(5, 6, 7, 3), **_SUMMABLE, **{operand: Placement(batch_pad=reach // 2 + 1)})
+            yield self._placed(Shape(5, 5, 5), operand, Placement(row_pad=reach // 4 + 2))
+            yield self._placed(Shape(5, 6, 7, 3), operand, Placement(batch_pad=reach // 2 + 1))
+        for operand in "abc":  # the arguments themselves past 24 bits
+            yield self._placed(Shape(5, 6, 7), operand, Placement(offset=2**24 + 1))
+            yield self._placed(Shape(2, 2, 2, 2), operand, Placement(row_pad=2**24 + 1, batch_pad=1))
 
     def repeat(self) -> Iterator[Draft]:
         yield self._draft(self.ragged, Inputs.RANDOM, Mode.REPEAT, **_GENERIC)
@@ -165,8 +192,12 @@ class Layers:
             Shape(300, 290, 270),
             Shape(520, 530, 40),
         ]
+        if self.thorough:  # each pair of powers of two on each pair of axes
+            shapes += [Shape(16 << i, 16 << j, 16 << (i + j) % 5) for i, j in itertools.product(range(5), repeat=2)]
         if self.tier == "full":
             shapes += [Shape(1024, 1024, 1024), Shape(1153, 1151, 1155), Shape(4100, 4099, 3)]
+        if self.tier == "full" and self.thorough:  # M * N * K past 2**31, and dense operands past 2**24
+            shapes += [Shape(1300, 1292, 1290), Shape(4100, 3, 4099), Shape(3, 4100, 4099)]
         yield from self._varied(shapes)
 
     def long_axes(self) -> Iterator[Draft]:
@@ -175,6 +206,9 @@ class Layers:
             lengths = (4099,)
         for length, axis in itertools.product(lengths, Shape._fields):
             yield self._draft(Shape(3, 2, 5)._replace(**{axis: length}), **_SUMMABLE)
+        if self.thorough and self.dtype.is_float:  # more than 65536 work-groups of 16
+            yield self._draft(Shape(16 * _LONG, 1, 2), **_SUMMABLE)
+            yield self._draft(Shape(1, 16 * _LONG, 2), **_SUMMABLE)
 
     def sanitizer(self) -> Iterator[Draft]:
         """Kept small, since Oclgrind interprets every instruction."""
@@ -183,7 +217,14 @@ class Layers:
         yield self._draft(edge, mode=Mode.SANITIZED, **_SUMMABLE)
         yield self._draft(Shape(1, 1, 1), mode=Mode.SANITIZED)
         yield self._draft(Shape(3, 5, min(3 * k, 70), 2), mode=Mode.SANITIZED, **_SUMMABLE, **PADDED)
-        yield self._draft(Shape(min(m, 32), min(n, 32), min(2 * k, 64)), mode=Mode.SANITIZED)
+        if not self.thorough:
+            yield self._draft(Shape(min(m, 32), min(n, 32), min(2 * k, 64)), mode=Mode.SANITIZED)
+            return
+        # One whole tile, for a path without guards; and, where it is cheap, many steps along K.
+        yield self._draft(Shape(min(m, 128), min(n, 128), min(2 * k, 64)), mode=Mode.SANITIZED)
+        if m * n <= 1024:
+            yield self._draft(Shape(2, 3, 2 * _UNSEEN_TILE + 3), mode=Mode.SANITIZED)
+            yield self._draft(Shape(m + 1, n + 1, 3), mode=Mode.SANITIZED, **_SUMMABLE)
 
     def operands(self) -> Iterator[Draft]:
         """Bias, transposes and planes. Each but the bias is a program of its own."""
