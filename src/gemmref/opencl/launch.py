@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pyopencl as cl
 
 from gemmref.core.problem import round_up
 
 Stage = Literal["reshape_lhs", "reshape_rhs", "multiply", "add"]
 Buffers = Mapping[str, cl.Buffer]  # "a", "b", "c" and "d"
+_TYPED: set[cl.Kernel] = set()
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,13 @@ class KernelLaunch:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None = None
 
+    def __post_init__(self) -> None:
+        # Left to find out which arguments are values, pyopencl spends several microseconds on each.
+        if self.kernel not in _TYPED and len(self.arguments) == self.kernel.num_args:
+            is_value = (isinstance(argument, bytes | np.generic) for argument in self.arguments)
+            self.kernel.set_scalar_arg_dtypes([np.dtype("V1") if value else None for value in is_value])
+            _TYPED.add(self.kernel)
+
     @classmethod
     def covering(
         cls, stage: Stage, kernel: cl.Kernel, arguments: Sequence[Any], items: Sequence[int], group: tuple[int, ...]
@@ -27,12 +36,11 @@ class KernelLaunch:
         """At least `items` work-items on each axis, in whole work-groups."""
         return cls(stage, kernel, arguments, tuple(map(round_up, items, group)), group)
 
-    def enqueue(self, queue: cl.CommandQueue, buffers: Buffers) -> cl.Event:
+    def enqueue(self, queue: cl.CommandQueue, buffers: Buffers, wait_for: list[cl.Event] | None = None) -> cl.Event:
         if 0 in self.global_size:  # some drivers abort on an empty range
-            return cl.enqueue_marker(queue)
-        for index, argument in enumerate(self.arguments):
-            self.kernel.set_arg(index, buffers[argument] if isinstance(argument, str) else argument)
-        return cl.enqueue_nd_range_kernel(queue, self.kernel, self.global_size, self.local_size)
+            return cl.enqueue_marker(queue, wait_for=wait_for)
+        arguments = [buffers[argument] if type(argument) is str else argument for argument in self.arguments]
+        return self.kernel(queue, self.global_size, self.local_size, *arguments, wait_for=wait_for)
 
 
 @dataclass(frozen=True)

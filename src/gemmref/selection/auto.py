@@ -26,10 +26,14 @@ def _tuned(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
     # bf16 runs the same instructions as f16.
     types = (DType.F16, DType.BF16) if problem.dtype in (DType.F16, DType.BF16) else (problem.dtype,)
     entries = [entry for entry in entries_for(device) if entry.dtype in types and entry.subject in BY_NAME]
-    for entry in sorted(entries, key=lambda entry: (distance(entry.shape, problem.shape), entry.dtype != problem.dtype)):
+    for entry in sorted(
+        entries, key=lambda entry: (distance(entry.shape, problem.shape), entry.dtype != problem.dtype)
+    ):
         if distance(entry.shape, problem.shape) <= _NEAR:
             config = strategy(entry.subject).space.checked(entry.config)
-            yield Choice(entry.subject, config, f"tuned on this device for {entry.dtype} {entry.shape}, the nearest shape")
+            yield Choice(
+                entry.subject, config, f"tuned on this device for {entry.dtype} {entry.shape}, the nearest shape"
+            )
 
 
 def _defaults(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
@@ -37,7 +41,9 @@ def _defaults(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
     if blocked := strategy("blocked").timed_config(device, problem.dtype):
         _, n0, slab_k, slab_n = blocked
         if m <= 4:
-            yield Choice("blocked", (max(m, 1), n0, 16, min(slab_k * slab_n // 16, 4096)), "a CPU, and B is used once")
+            yield Choice(
+                "blocked", (1 if m <= 1 else 4, n0, 16, min(slab_k * slab_n // 16, 4096)), "a CPU, and B is used once"
+            )
         yield Choice("blocked", blocked, "a CPU")
     if m <= 8:
         yield Choice("skinny", (1 if m <= 1 else 4, 8, 32, 4), "few rows: memory bandwidth is the limit")

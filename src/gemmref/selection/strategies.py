@@ -10,7 +10,17 @@ from gemmref.subjects.skinny import Skinny
 from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.tiled import Tiled
 
-STRATEGIES: tuple[type[Strategy], ...] = (Native, ReshapedRhsOnly, Reshaped, NotReshaped, InterleavedTransposed, Tiled, Skinny, Mmul, Blocked)
+STRATEGIES: tuple[type[Strategy], ...] = (
+    Native,
+    ReshapedRhsOnly,
+    Reshaped,
+    NotReshaped,
+    InterleavedTransposed,
+    Tiled,
+    Skinny,
+    Mmul,
+    Blocked,
+)
 BY_NAME = {kind.name: kind for kind in STRATEGIES}
 
 

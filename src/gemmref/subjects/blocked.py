@@ -65,7 +65,9 @@ class Blocked(SplitStrategy):
             Parameter("slab_k", range(1, _MAX_DEPTH + 1), searched=(16, 32, 64, 128, 192, 256, 384, 512)),
             Parameter("slab_n", range(16, 8193), searched=(128, 192, 256, 384, 512, 768, 1024, 2048, 4096)),
         ),
-        lambda settings: "m0 * n0 must be at most 448, to fit the registers" if settings["m0"] * settings["n0"] > 448 else None,
+        lambda settings: (
+            "m0 * n0 must be at most 448, to fit the registers" if settings["m0"] * settings["n0"] > 448 else None
+        ),
     )
 
     def block(self, settings: Settings) -> Tile:
@@ -96,7 +98,9 @@ class Blocked(SplitStrategy):
         depth = max(min(grid.depth, problem.shape.k), 1)
         even = round_up(ceil_div(depth, ceil_div(depth, settings["slab_k"])), self.run)  # no short last stretch
         stretch = min(even, settings["slab_k"])
-        return np.array([rows, columns, stretch, 0], np.int32).tobytes(), cl.LocalMemory(columns * stretch * sum_bytes(problem))
+        return np.array([rows, columns, stretch, 0], np.int32).tobytes(), cl.LocalMemory(
+            columns * stretch * sum_bytes(problem)
+        )
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config | None:
         """Six rows of sums that fill three quarters of the registers, and a slab that fills half the local memory."""

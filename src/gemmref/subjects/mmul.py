@@ -75,6 +75,9 @@ class Mmul(SplitStrategy):
         m, n, k = self.block(settings)
         return max(settings["stages"] * (m + n) * k * 2, m * (n + self.run) * sum_bytes) + 1024
 
+    def path(self, config: Config) -> int:
+        return self.space.settings(config)["instruction"]
+
     def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
         in_hardware = self.space.settings(config)["instruction"] != Instruction.PORTABLE
         return msgspec.structs.replace(super().arithmetic(device, problem, config), truncates=in_hardware)
@@ -95,7 +98,9 @@ class Mmul(SplitStrategy):
             count = settings["warp_n"] // 2
             sums = ",".join(f"%{index}" for index in range(count))
             defines["WGMMA_OPERANDS"] = f'"{{{sums}}}, %{count}, %{count + 1}, 1, 1, 1, %{count + 2}, %{count + 3}"'
-            defines["WGMMA_SUMS(sums)"] = ",".join(f'"+f"(sums[0][{index // 4}][{index % 4}])' for index in range(count))
+            defines["WGMMA_SUMS(sums)"] = ",".join(
+                f'"+f"(sums[0][{index // 4}][{index % 4}])' for index in range(count)
+            )
         return defines
 
     def patch(self, settings: Settings) -> Patch | None:

@@ -79,6 +79,9 @@ class PanelStrategy(Strategy):
     def tile(self, config: Config) -> Tile:
         return self._blocking(config, DType.F32).tile
 
+    def path(self, config: Config) -> int:
+        return self._half_sums(config)
+
     def suits(self, dtype: DType, config: Config) -> bool:
         if self._half_sums(config):
             return dtype is DType.F16

@@ -45,7 +45,9 @@ class SplitStrategy(Strategy):
     def local_bytes(self, settings: Settings, sum_bytes: int) -> int: ...
 
     def defines(self, device: DeviceInfo, problem: Problem, settings: Settings) -> Defines:
-        values: dict[str, int | str] = {name.upper(): settings[name] for name in settings if name != GROUPS_PER_UNIT.name}
+        values: dict[str, int | str] = {
+            name.upper(): settings[name] for name in settings if name != GROUPS_PER_UNIT.name
+        }
         return values | {"PACKED": _PACKED[self.run * problem.dtype.numpy.itemsize]}
 
     def patch(self, settings: Settings) -> Patch | None:
@@ -93,15 +95,28 @@ class SplitStrategy(Strategy):
         replaced = self.replacements(workspace, problem)
         gemm = pack_gemm(problem, **{side: each.layout for side, each in replaced.items()})
         a, b = (replaced[side].buffer if side in replaced else side for side in "ab")
-        arguments = (gemm, np.int32(grid.depth), a, b, "c", "d", partials, *self.more_arguments(device, problem, settings))
+        arguments = (
+            gemm,
+            np.int32(grid.depth),
+            a,
+            b,
+            "c",
+            "d",
+            partials,
+            *self.more_arguments(device, problem, settings),
+        )
         multiply = workspace.kernel(source, "multiply", defines, patch=self.patch(settings))
         launches = [each.launch for each in replaced.values()]
-        launches.append(KernelLaunch("multiply", multiply, arguments, (grid.tiles * items, grid.splits, batch), (items, 1, 1)))
+        launches.append(
+            KernelLaunch("multiply", multiply, arguments, (grid.tiles * items, grid.splits, batch), (items, 1, 1))
+        )
         if grid.splits > 1:
             add = workspace.kernel(source, "add_splits", defines, patch=self.patch(settings))
             runs = m * ceil_div(n, self.run)
             # Where the result is too small to fill a GPU, work-items share out the splits too.
-            slices = 1 if device.kind == "cpu" or grid.splits < 8 or runs * batch > 2**15 else 4 if grid.splits < 32 else 16
+            slices = (
+                1 if device.kind == "cpu" or grid.splits < 8 or runs * batch > 2**15 else 4 if grid.splits < 32 else 16
+            )
             arguments = (gemm, np.int32(grid.splits), partials, "c", "d")
             group = (min(256, device.max_work_group) // slices, slices, 1)
             launches.append(KernelLaunch.covering("add", add, arguments, (runs, slices, batch), group))

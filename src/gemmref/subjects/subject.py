@@ -67,6 +67,10 @@ class Subject(ABC):
         """The config to benchmark unless the user names some; None where its speed is of no interest."""
         return self.configs("quick")[0]
 
+    def path(self, config: Config) -> int:
+        """Configs on different paths run different code, and the first on each gets the whole oracle."""
+        return 0
+
     def suits(self, dtype: DType, config: Config) -> bool:
         """Whether the config has a meaning for the type, on any device."""
         return True

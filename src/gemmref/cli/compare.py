@@ -1,0 +1,39 @@
+"""`gemmref compare BASE NEW`: the gate, on two stored runs."""
+
+import argparse
+from pathlib import Path
+
+from gemmref.core.errors import UsageError
+from gemmref.core.record import Verdict, load_run, record_path
+from gemmref.gate.gate import Gate, load_baseline
+from gemmref.gate.policy import load_policy
+from gemmref.gate.summary import EXIT_CODES, summary_lines, verdict_line
+from gemmref.gate.verdict import conclude
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", type=Path, metavar="BASE", help="the baseline's run.json, or its folder")
+    parser.add_argument("new", type=Path, metavar="NEW", help="the run to judge")
+    parser.add_argument("--gate", type=Path, metavar="FILE", help="thresholds and known failures")
+    parser.add_argument("--renamed", metavar="OLD_NAME", help="the baseline's name for this same device")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write the comparison as an HTML page")
+
+
+def run(args: argparse.Namespace) -> int:
+    baseline, new, policy = load_baseline(args.base), load_run(args.new), load_policy(args.gate)
+    if baseline.seed != new.seed:
+        raise UsageError(
+            f"the runs had other inputs (seeds {baseline.seed} and {new.seed}), so their errors do not compare"
+        )
+    if args.report and args.report.resolve() in (record_path(args.base).resolve(), record_path(args.new).resolve()):
+        raise UsageError(f"the report would overwrite {args.report}")
+    # An ungated run's problems are its own; a gated one's may stem from its old baseline, and are found anew.
+    new.baseline, new.notes, new.problems = str(args.base), [], [] if new.baseline else new.problems
+    Gate(baseline, policy, args.renamed).apply(new)
+    conclude(new, policy, [], finished=new.verdict is not Verdict.PARTIAL)
+    print(*summary_lines(new), verdict_line(new), sep="\n")
+    if args.report:
+        from gemmref.report.page import write_report
+
+        write_report(new, args.report)
+    return EXIT_CODES[new.verdict]

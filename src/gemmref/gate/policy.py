@@ -1,0 +1,68 @@
+"""The gate file: thresholds, and known failures with their reasons."""
+
+import tomllib
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from gemmref.core.errors import UsageError
+from gemmref.core.files import read_text
+
+Percent = Annotated[float, msgspec.Meta(ge=0.1, le=1000)]
+Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+
+
+class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    case: Text  # a case id; * stands for any text
+    device: str = ""  # a fragment of the device's name; empty for all
+
+    def covers(self, device: str, case: str) -> bool:
+        return self.device.lower() in device.lower() and fnmatchcase(case, self.case)
+
+
+class Threshold(Rule, frozen=True):
+    percent: Percent
+
+
+class KnownFailure(Rule, frozen=True):
+    reason: Text
+
+
+class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    threshold: list[Threshold] = []
+    known_failure: list[KnownFailure] = []
+
+    def percent_for(self, device: str, case: str) -> float | None:
+        return next((rule.percent for rule in self.threshold if rule.covers(device, case)), None)
+
+    def excuse_for(self, device: str, case: str) -> str:
+        return next((rule.reason for rule in self.known_failure if rule.covers(device, case)), "")
+
+    def stale_entries(self, timed: Iterable[tuple[str, str]], failing: Iterable[tuple[str, str]]) -> list[str]:
+        """Both hold (device, case) pairs."""
+
+        def unused(rules: Iterable[Rule], pairs: list[tuple[str, str]]) -> list[str]:
+            return [rule.case for rule in rules if not any(rule.covers(*pair) for pair in pairs)]
+
+        return [
+            *(
+                f"the threshold for {case} no longer applies: no such case was timed"
+                for case in unused(self.threshold, list(timed))
+            ),
+            *(
+                f"the known failure {case} no longer applies: no such case failed"
+                for case in unused(self.known_failure, list(failing))
+            ),
+        ]
+
+
+def load_policy(path: Path | None) -> Policy:
+    if path is None:
+        return Policy()
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path)), Policy)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path}: {error}") from None

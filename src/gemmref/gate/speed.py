@@ -1,0 +1,105 @@
+"""Decides whether a case got slower. docs/gating.md gives the method.
+
+The unit of evidence is a device process, not a call: calls in one process share their luck with memory placement and
+clocks, and agree far better than two processes do.
+"""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gemmref.core.device import DeviceInfo
+from gemmref.core.record import Change, Finding
+from gemmref.core.result import Result, Samples
+
+FALSE_ALARM = 0.01  # for all of a device's cases together
+CONFIDENCE = 0.95  # with which a slowdown past the threshold must be ruled out
+_PRIOR_WEIGHT = 4  # degrees of freedom that the other cases' noise counts for
+_LEAST_NOISE = 1e-4
+
+
+class Tolerance(NamedTuple):
+    """A slowdown counts when it is past both."""
+
+    percent: float
+    seconds: float
+
+
+def default_tolerance(device: DeviceInfo) -> Tolerance:
+    return Tolerance(8, 10e-6) if device.kind == "cpu" else Tolerance(2, 1.5e-6)
+
+
+def process_levels(times: Sequence[Samples]) -> list[float]:
+    """The log of each process's lower quartile: interference only ever adds time."""
+    return [math.log(sorted(samples.seconds)[len(samples.seconds) // 4]) for samples in times]
+
+
+def _trimmed(levels: Sequence[float]) -> list[float]:
+    """Sorted, with the lowest and highest fifth pulled in to their neighbours, so that one upset process does no harm."""
+    ordered, cut = sorted(levels), len(levels) // 5
+    return [ordered[min(max(index, cut), len(ordered) - 1 - cut)] for index in range(len(ordered))]
+
+
+class _Estimate(NamedTuple):
+    level: float
+    squares: float  # Yuen's: the winsorized sum of squares
+    kept: int
+
+    @classmethod
+    def of(cls, levels: Sequence[float]) -> "_Estimate":
+        pulled_in, cut = _trimmed(levels), len(levels) // 5
+        kept = pulled_in[cut : len(levels) - cut]
+        return cls(statistics.fmean(kept), statistics.pvariance(pulled_in) * len(levels), len(kept))
+
+
+def typical_variance(results: Iterable[Result]) -> float:
+    """Between processes, over many cases. A few processes say little about one case's noise alone."""
+    estimates = [_Estimate.of(process_levels(result.times)) for result in results if len(result.times) > 1]
+    return statistics.median([each.squares / (each.kept - 1) for each in estimates] or [0])
+
+
+def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: int, prior_variance: float) -> Finding:
+    from scipy.special import stdtrit
+
+    levels = process_levels(after.times)
+    old, new = _Estimate.of(process_levels(before.times)), _Estimate.of(levels)
+    freedom = old.kept + new.kept - 2 + _PRIOR_WEIGHT
+    variance = (old.squares + new.squares + _PRIOR_WEIGHT * prior_variance) / freedom
+    error = max(math.sqrt(variance * (1 / old.kept + 1 / new.kept)), _LEAST_NOISE)
+    shift, seconds = new.level - old.level, math.exp(old.level)
+    threshold = math.log1p(max(tolerance.percent / 100, tolerance.seconds / seconds))
+    margin = stdtrit(freedom, CONFIDENCE) * error
+    significant = abs(shift) > stdtrit(freedom, 1 - FALSE_ALARM / max(cases, 1)) * error
+    halves = (levels[: len(levels) // 2], levels[len(levels) // 2 :])
+    repeated = len(levels) > 1 and all(statistics.median(half) - old.level > threshold for half in halves)
+    if min(len(before.times), len(levels)) < 3:
+        change = Change.INCONCLUSIVE
+    elif shift > threshold and significant and repeated:
+        change = Change.SLOWER
+    elif shift + margin > threshold:
+        change = Change.INCONCLUSIVE
+    else:
+        change = Change.FASTER if shift < -threshold and significant else Change.SAME
+    low, high = math.exp(shift - margin), math.exp(shift + margin)
+    message = (
+        f"{change}: {seconds * 1e6:.1f} us before, {math.exp(new.level) * 1e6:.1f} us after, ratio {math.exp(shift):.3f} "
+        f"(90% interval {low:.3f} to {high:.3f}, threshold {math.exp(threshold):.3f}, "
+        f"{len(before.times)} and {len(levels)} processes)"
+    )
+    if before.chosen != after.chosen:
+        message += f"; it chose {before.chosen} before and {after.chosen} now"
+    return Finding(after.case, change, message, seconds, math.exp(new.level), (low, high))
+
+
+def compare_paired(old: Result, new: Result, tolerance: Tolerance, cases: int) -> Finding:
+    """For two cases that took turns in the same processes: what a process did to both is divided out first."""
+    levels = process_levels(old.times)
+    factors = [math.exp(statistics.median(levels) - level) for level in levels]
+
+    def levelled(result: Result) -> Result:
+        pairs = zip(result.times, factors, strict=True)
+        return result.but(times=[Samples([seconds * factor for seconds in each.seconds]) for each, factor in pairs])
+
+    old, new = levelled(old), levelled(new)
+    return compare_speed(old, new, tolerance, cases, typical_variance([old, new]))

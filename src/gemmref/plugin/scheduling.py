@@ -1,0 +1,31 @@
+"""Hands xdist's workers whole programs, so that each is compiled once, and then all benchmarks to one worker."""
+
+from typing import Any
+
+from xdist.scheduler import LoadScheduling
+
+from gemmref.core.case import Mode
+
+
+def split_test_id(node_id: str) -> tuple[str, str]:
+    """The case id, and the device's name where the run has several."""
+    case, _, device = node_id.partition("[")[2].removesuffix("]").partition("@")
+    return case, device
+
+
+def _group(node_id: str) -> object:
+    case, device = split_test_id(node_id)
+    return Mode.TIMED if case.endswith(f"/{Mode.TIMED}") else (device, case.split("/")[:3])
+
+
+class ProgramScheduling(LoadScheduling):  # type: ignore[misc]
+    """xdist's own `loadgroup` takes time quadratic in the number of tests, and runs a crashed test again."""
+
+    def _send_tests(self, node: Any, num: int) -> None:
+        # A worker starts a test only once it knows the next, so it must hold two.
+        while self.pending:
+            group = _group(self.collection[self.pending[0]])
+            others = (count for count, index in enumerate(self.pending) if _group(self.collection[index]) != group)
+            super()._send_tests(node, next(others, len(self.pending)))
+            if len(self.node2pending[node]) >= 2:
+                return

@@ -1,0 +1,3 @@
+def test_layout_matches_acl(reshape_case, validate):
+    outcome = validate(reshape_case)
+    assert outcome.passed, outcome.explanation
