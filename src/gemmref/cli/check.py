@@ -70,8 +70,8 @@ def _layers(planner: Planner) -> dict[str, list[Case]]:
     """The oracle's layers, and those for what else the subject says that it takes."""
     layers, features = planner.whole_oracle(), planner.subject.features
     sanitized = layers.pop(_SANITIZER)
-    if features - {Feature.ACTIVATION}:
-        layers["operands"] = planner.fit(planner.layers.operands())
+    if features and (cases := planner.fit(planner.layers.operands())):
+        layers["operands"] = cases
     if Feature.ACTIVATION in features and planner.dtype.is_float:
         layers["activations"] = planner.fit(draft for each in Function for draft in planner.layers.activation(each))
     return {**layers, _SANITIZER: sanitized}

@@ -136,7 +136,8 @@ class Layers:
         yield self._draft(self.ragged, Inputs.NONFINITE, alpha=0.0, beta=2.0)
         yield self._draft(Shape(5, 7, 4100), Inputs.POSITIVE)
         yield self._draft(Shape(5, 7, 20_000), Inputs.POSITIVE)
-        if storage.max_exponent < sums.max_exponent:  # results too large to store must become Inf
+        # Results too large to store must become Inf. A stored product may overflow where the result would not.
+        if storage.max_exponent < sums.max_exponent and not self.arithmetic.stored_product:
             yield self._draft(self.ragged, Inputs.HUGE, alpha=2048.0)
 
     def _mantissa_probes(self) -> Iterator[Draft]:

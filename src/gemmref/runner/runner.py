@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 from gemmref.core.case import DEFAULT_SEED, Case, Entry, Mode
 from gemmref.core.device import DeviceInfo
+from gemmref.core.errors import UsageError
 from gemmref.core.problem import Shape
 from gemmref.core.result import Check, CheckFailed, Result, Status
 from gemmref.runner import jobs
@@ -28,6 +28,9 @@ _CACHE_VARIABLES = (
 )
 _SANITIZER = {**SIMULATOR_LIMITS, "OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "3", "OCLGRIND_NUM_THREADS": "1"}
 _SANITIZER_REPORT = re.compile(r"^\S.*\n\s+Kernel: .*(\n[ \t].*)*", re.MULTILINE)
+# Oclgrind names the right line, but quotes another: it ignores #line when it looks up the text.
+_MISQUOTED_LINE = re.compile(r"(At line .*):\n.*")
+_MAY_RUN_OPTIMISED = ("Oclgrind cannot build", "Oclgrind cannot simulate")
 # After these the child's memory or its context may be damaged.
 _SPOILS_PROCESS = (Check.MEMORY, Check.LAUNCH)
 
@@ -67,6 +70,7 @@ class Runner:
         self.device, self.settings = device, settings
         self.process = DeviceProcess(device, settings.environment(alone=not settings.shares_cpu))
         self._hangs: Counter[str] = Counter()  # in a row, by program
+        self._sanitizers: dict[str, DeviceProcess] = {}  # by build options
 
     def __enter__(self) -> Self:
         return self
@@ -77,8 +81,8 @@ class Runner:
     def close(self) -> None:
         """Ends the children. They start again when they are needed."""
         self.process.close()
-        if sanitizer := vars(self).get("_sanitizer"):
-            sanitizer[1].close()
+        for sanitizer in list(self._sanitizers.values()):
+            sanitizer.close()
 
     def validate(self, entry: Entry) -> Result:
         case = entry.case
@@ -104,30 +108,31 @@ class Runner:
             process.close()
         return result
 
-    @cached_property
-    def _sanitizer(self) -> tuple[DeviceInfo, DeviceProcess] | None:
-        simulator = find_sanitizer()
-        return (
-            (simulator, DeviceProcess(simulator, self.settings.environment(alone=False) | _SANITIZER))
-            if simulator
-            else None
-        )
-
     def _sanitize(self, entry: Entry) -> Result:
-        case = entry.case
-        if not self._sanitizer:
-            return _unchecked(case, "Oclgrind is not installed (the `sanitizer` extra has it)")
-        simulator, process = self._sanitizer
+        if not (simulator := find_sanitizer()):
+            return _unchecked(entry.case, "Oclgrind is not installed (the `sanitizer` extra has it)")
         if reason := unsupported(simulator, entry):
-            return _unchecked(case, f"Oclgrind cannot run it: {reason}")
-        result = self._validate_in(process, entry)
-        if "OCLGRIND FATAL ERROR" in process.output:
-            return _unchecked(case, "Oclgrind cannot simulate the kernel", process.output)
-        if report := _SANITIZER_REPORT.search(process.output):
+            return _unchecked(entry.case, f"Oclgrind cannot run it: {reason}")
+        # The optimiser removes a stray read whose value is discarded, so it serves only code that needs it to build.
+        result = self._simulate(simulator, entry, "-cl-opt-disable")
+        if result.status is Status.UNCHECKED and result.message.startswith(_MAY_RUN_OPTIMISED):
+            return self._simulate(simulator, entry, "")
+        return result
+
+    def _simulate(self, simulator: DeviceInfo, entry: Entry, options: str) -> Result:
+        environment = self.settings.environment(alone=False) | _SANITIZER | {"OCLGRIND_BUILD_OPTIONS": options}
+        case, process = entry.case, self._sanitizers.setdefault(options, DeviceProcess(simulator, environment))
+        try:
+            result = self._validate_in(process, entry)
+        except UsageError as error:  # such as a vendor's build option
+            return _unchecked(case, "Oclgrind cannot build the kernel", str(error))
+        reports, fatal, cause = process.output.partition("OCLGRIND FATAL ERROR")
+        if report := _SANITIZER_REPORT.search(reports):
             process.close()  # it counts its reports, and stops making them
-            return jobs.failed(
-                case, CheckFailed(Check.SANITIZER, re.sub(r"\n\s*\n", "\n", report[0]).expandtabs(2).strip())
-            )
+            message = re.sub(r"\n\s*\n", "\n", _MISQUOTED_LINE.sub(r"\1", report[0]))
+            return jobs.failed(case, CheckFailed(Check.SANITIZER, message.expandtabs(2).strip()))
+        if fatal:
+            return _unchecked(case, "Oclgrind cannot simulate the kernel", cause.partition("\n")[2])
         if result.check in (Check.BUILD, Check.LAUNCH, Check.CRASH, Check.HANG):
             verb = {Check.BUILD: "build", Check.HANG: "finish"}.get(result.check, "run")
             return _unchecked(case, f"Oclgrind cannot {verb} the kernel", result.message)

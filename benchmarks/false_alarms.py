@@ -1,0 +1,75 @@
+"""Runs right kernels through the seed-dependent cases of `gemmref check`, on many seeds. Exits 1 on any alarm."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from gemmref.cli.options import add_device_options, open_runner
+from gemmref.core.case import Entry, Inputs, Mode
+from gemmref.core.errors import UsageError
+from gemmref.core.result import Status
+from gemmref.core.values import whole_number
+from gemmref.planning.cases import Planner
+from gemmref.runner import lock
+from gemmref.runner.diagnosis import explain
+from gemmref.runner.runner import Runner
+from gemmref.selection.catalog import load_subject
+
+
+def selftest_kernels(folder: Path) -> Iterator[str]:
+    sys.path.append(str(Path(__file__).resolve().parent.parent / "tests" / "selftest"))
+    from manifests import RIGHT, write_manifest
+
+    for name, keys in RIGHT.items():
+        (folder / name).mkdir()
+        yield str(write_manifest(folder / name, name, keys))
+
+
+def survey(runner: Runner, spec: str, seeds: range) -> bool:
+    """Prints a row of the table. True if cases ran and none failed."""
+    subject = load_subject(spec)
+    planner = Planner(subject, subject.configs("quick")[0], subject.dtypes[0], runner.device, "quick", True)
+    cases = dict.fromkeys(case for layer in planner.whole_oracle().values() for case in layer)
+    # On small integers a right kernel is exact, whatever the seed.
+    entries = [
+        Entry(subject.spec, case) for case in cases if case.inputs is not Inputs.EXACT and case.mode is Mode.ONCE
+    ]
+    passed, alarms, figures = 0, 0, []
+    for seed in seeds:
+        runner.settings = replace(runner.settings, seed=seed)
+        for entry in entries:
+            result = runner.validate(entry)
+            passed += result.status is Status.PASSED
+            figures += [result.errors] if result.errors else []
+            if result.status is Status.FAILED:
+                alarms += 1
+                print(explain(runner, entry, result, shrink=False), file=sys.stderr)
+    worst = (max((getattr(errors, name) for errors in figures), default=0) for name in ("max", "rms", "of_limit"))
+    print(
+        "| {} | {} | {} | {:.2f} | {:.2f} | {:.0%} |".format(subject.name, passed + alarms, alarms, *worst), flush=True
+    )
+    return passed > 0 and not alarms
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("subjects", nargs="*", metavar="MANIFEST", help="default: the self-tests' right kernels")
+    parser.add_argument("--seeds", type=whole_number, default=200, metavar="N", help="how many, from --seed on")
+    add_device_options(parser)
+    args = parser.parse_args()
+    try:
+        with tempfile.TemporaryDirectory() as folder, open_runner(args) as runner, lock.validating([runner.device]):
+            print(f"{args.seeds} seeds on {runner.device}\n")
+            print("| Kernel | Cases | Alarms | Largest z | Largest rms | Nearest to a limit |\n" + "|---" * 6 + "|")
+            seeds = range(args.seed, args.seed + args.seeds)
+            quiet = [survey(runner, spec, seeds) for spec in args.subjects or selftest_kernels(Path(folder))]
+            return int(not all(quiet))
+    except UsageError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
