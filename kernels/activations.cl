@@ -1,4 +1,5 @@
-// The fused activations, over Sums. Each lets a NaN through, which fmax and clamp would not.
+// The fused activations, over Sums. Each lets a NaN through, which fmax and clamp would not, and none takes the
+// exponential of a large positive number.
 #pragma once
 
 #define AT_LEAST(x, bound) ((x) < (bound) ? (Sums)(bound) : (x))
@@ -13,9 +14,9 @@
 #define ACTIVATE_abs(x, a, b) fabs(x)
 #define ACTIVATE_square(x, a, b) ((x) * (x))
 #define ACTIVATE_sqrt(x, a, b) sqrt(x)
-#define ACTIVATE_logistic(x, a, b) ((ACC)1 / ((ACC)1 + exp(-(x))))
+#define ACTIVATE_logistic(x, a, b) (exp(AT_MOST(x, (ACC)0)) / ((ACC)1 + exp(-fabs(x))))
 #define ACTIVATE_tanh(x, a, b) ((a) * tanh((b) * (x)))
-#define ACTIVATE_soft_relu(x, a, b) (AT_LEAST(x, (ACC)0) + log1p(exp(-fabs(x))))  // exp(x) would overflow
+#define ACTIVATE_soft_relu(x, a, b) (AT_LEAST(x, (ACC)0) + log1p(exp(-fabs(x))))
 #define ACTIVATE_elu(x, a, b) ((x) < (ACC)0 ? (a) * expm1(x) : (x))
 #define ACTIVATE_hard_swish(x, a, b) ((x) * (AT_MOST(AT_LEAST((x) + (ACC)3, (ACC)0), (ACC)6) / (ACC)6))
 #define ACTIVATE_gelu(x, a, b) ((x) * (ACC)0.5f * ((ACC)1 + erf((x) * (ACC)SQRT_HALF)))

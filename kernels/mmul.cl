@@ -45,26 +45,39 @@ typedef float Fragments[FRAGMENTS_DOWN][FRAGMENTS_ACROSS][4];
 #define OUT_BYTES (BLOCK_M * OUT_PITCH * RUN * 4)
 #define RING_BYTES (STAGES * STAGE_BYTES)
 
-INLINE void start_tile_copy(local uchar *tile, const Operand x, const uint lines, const int first_line, const int k,
-                            const int k_end)
+// A work-item copies the same 16-byte chunk of every few stored rows. A `whole` tile needs no edge tests.
+INLINE void start_tile_copy(local uchar *tile, const bool whole, const Operand x, const uint lines,
+                            const int first_line, const int k, const int k_end)
 {
     const uint chunks_in_row = (x.along_k ? BLOCK_K : lines) / RUN, chunks = lines * BLOCK_K / RUN;
+    const uint rows_apart = ITEMS / chunks_in_row;
     const uint column = get_local_id(0) % chunks_in_row * RUN, first_row = get_local_id(0) % ITEMS / chunks_in_row;
+    const int2 first = x.along_k ? (int2)(first_row, column) : (int2)(column, first_row);
+    global const T *from = element(x, first_line + first.x, k + first.y);
     UNROLL for (uint i = 0; i < CEIL_DIV(chunks, ITEMS); i++) {
-        const uint row = first_row + i * (ITEMS / chunks_in_row);
-        const uint line = x.along_k ? row : column, step = x.along_k ? column : row;
-        if (chunks % ITEMS == 0 || row * chunks_in_row < chunks)
-            start_copy(tile + tile_offset(x.along_k, line, step), element(x, first_line + line, k + step),
-                       clamp(adjacent(x, first_line + line, k + step, k_end), 0, RUN));
+        const int2 place = first + (x.along_k ? (int2)(i * rows_apart, 0) : (int2)(0, i * rows_apart));
+        const int line = first_line + place.x, step = k + place.y;
+        // The permutation repeats every 8 rows.
+        local uchar *to = tile + (rows_apart % 8 ? tile_offset(x.along_k, place.x, place.y)
+                                                 : tile_offset(x.along_k, first.x, first.y) + i * rows_apart * 128);
+        if (chunks % ITEMS && (first_row + i * rows_apart) * chunks_in_row >= chunks)
+            break;
+        if (whole)
+            start_copy(to, from + i * rows_apart * x.matrix.ld, RUN);
+        else
+            start_copy(to, element(x, line, step), clamp(adjacent(x, line, step, k_end), 0, RUN));
     }
 }
 
 INLINE void start_stage_copy(local uchar *stage, const Operand lhs, const Operand rhs, const Block block, const int k)
 {
-    if (k < block.k_end) {
-        start_tile_copy(stage, lhs, BLOCK_M, block.row, k, block.k_end);
-        start_tile_copy(stage + A_BYTES, rhs, BLOCK_N, block.column, k, block.k_end);
-    }
+#define COPY_TILE(tile, x, size, first)                                                   \
+    if (k + BLOCK_K <= block.k_end && first + size <= x.lines && !x.matrix.plane_pad)     \
+        start_tile_copy(tile, true, x, size, first, k, block.k_end);                      \
+    else if (k < block.k_end)                                                             \
+        start_tile_copy(tile, false, x, size, first, k, block.k_end);
+    COPY_TILE(stage, lhs, BLOCK_M, block.row)
+    COPY_TILE(stage + A_BYTES, rhs, BLOCK_N, block.column)
     end_copy_batch();
 }
 
@@ -90,12 +103,8 @@ void multiply(const Gemm gemm, const int depth, global const T *restrict a, glob
     NO_UNROLL for (int k = block.k_begin; k < block.k_end; k += BLOCK_K) {
         AWAIT_COPIES(AHEAD - 1);
         barrier(CLK_LOCAL_MEM_FENCE);
-        // Whichever of the two runs in the background starts first.
-        if (!MULTIPLIES_IN_FLIGHT)
-            start_stage_copy(ring + writing * STAGE_BYTES, lhs, rhs, block, k + AHEAD * BLOCK_K);
+        start_stage_copy(ring + writing * STAGE_BYTES, lhs, rhs, block, k + AHEAD * BLOCK_K);
         start_multiply(sums, ring + reading * STAGE_BYTES, ring + reading * STAGE_BYTES + A_BYTES, corner);
-        if (MULTIPLIES_IN_FLIGHT)
-            start_stage_copy(ring + writing * STAGE_BYTES, lhs, rhs, block, k + AHEAD * BLOCK_K);
         AWAIT_MULTIPLIES(sums, MULTIPLIES_IN_FLIGHT);
         reading = reading + 1 == STAGES ? 0 : reading + 1;
         writing = writing + 1 == STAGES ? 0 : writing + 1;

@@ -1,4 +1,7 @@
-"""Validates and benchmarks OpenCL GEMM kernels."""
+"""Validates and benchmarks OpenCL GEMM kernels.
+
+PYTEST_DONT_REWRITE: pytest would warn that this is imported before it could rewrite its asserts.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -6,6 +6,7 @@ import pytest
 
 from gemmref.core.paths import SUITE
 from gemmref.core.record import Verdict
+from gemmref.plugin.arguments import attach_values
 
 _EXIT_CODES = {
     pytest.ExitCode.OK: 0,
@@ -30,8 +31,18 @@ class _Listener:
 def run(arguments: Sequence[str]) -> int:
     listener = _Listener()
     # With the suite's own root, test ids are those of a checkout. That folder may be read-only, hence no cache.
-    setup = ["-c", str(SUITE / "pytest.ini"), "--rootdir", str(SUITE), "-p", "gemmref.plugin", "-p", "no:cacheprovider"]
-    code = pytest.ExitCode(pytest.main([*setup, *arguments], plugins=[listener]))
+    setup = [
+        "-c",
+        str(SUITE / "pytest.ini"),
+        "--rootdir",
+        str(SUITE),
+        "--noconftest",
+        "-p",
+        "gemmref.plugin",
+        "-p",
+        "no:cacheprovider",
+    ]
+    code = pytest.ExitCode(pytest.main([*setup, *attach_values(arguments)], plugins=[listener]))
     if listener.verdict is Verdict.INCONCLUSIVE:
         return 3
     # xdist reports a run that stopped at its first failure as interrupted.

@@ -2,7 +2,8 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import pyopencl as cl
@@ -16,16 +17,29 @@ class CallTime(NamedTuple):
     stages: dict[str, float]
 
 
+@contextmanager
+def _held_back(queue: cl.CommandQueue) -> Iterator[None]:
+    release = cl.UserEvent(queue.context)
+    cl.enqueue_marker(queue, wait_for=[release])
+    try:
+        yield
+    finally:
+        release.set_status(cl.command_execution_status.COMPLETE)
+
+
 def time_calls(launches: Sequence[Launch], queue: cl.CommandQueue, buffers: Buffers, calls: int) -> list[CallTime]:
     """Runs the GEMM `calls` times, back to back."""
-    # A library's event covers only its last command, so a marker shows where its first began.
-    events = [
-        [
-            (cl.enqueue_marker(queue) if isinstance(launch, Call) else None, launch.enqueue(queue, buffers))
-            for launch in launches
-        ]
-        for _ in range(calls)
-    ]
+
+    def enqueue(launch: Launch) -> tuple[cl.Event | None, cl.Event]:
+        """A library's event covers only its last command, so a marker shows where its first began."""
+        return cl.enqueue_marker(queue) if isinstance(launch, Call) else None, launch.enqueue(queue, buffers)
+
+    # Held back until all is enqueued, a GPU never waits for the host between a call's launches. A library is not
+    # held, since it might itself wait for the queue.
+    only_kernels = not any(isinstance(launch, Call) for launch in launches)
+    hold = len(launches) > 1 and only_kernels and queue.device.type & cl.device_type.GPU
+    with _held_back(queue) if hold else nullcontext():
+        events = [list(map(enqueue, launches)) for _ in range(calls)]
     queue.finish()
     times = []
     for call in events:

@@ -56,10 +56,13 @@ def half_ulp(values: Array, number_format: FloatFormat) -> Array:
     return np.ldexp(1.0, exponents - number_format.precision - 1)
 
 
-def underflow(arithmetic: Arithmetic, terms: int, alpha: float) -> float:
+def _least_step(arithmetic: Arithmetic) -> float:
     sums = arithmetic.accumulator.format
-    lost = sums.smallest_normal if arithmetic.flushes_subnormals else sums.smallest_subnormal
-    return (terms + 2) * max(1, abs(alpha)) * lost
+    return sums.smallest_normal if arithmetic.flushes_subnormals else sums.smallest_subnormal
+
+
+def underflow(arithmetic: Arithmetic, terms: int, alpha: float) -> float:
+    return (terms + 2) * max(1, abs(alpha)) * _least_step(arithmetic)
 
 
 # What OpenCL allows the built-ins that a function needs, plus its other steps, in ulps of the accumulator's type.
@@ -87,5 +90,7 @@ def activation_error(activation: Activation, x: Array, y: Array, arithmetic: Ari
         Function.HARD_SWISH: np.abs(x),
         Function.GELU: np.abs(x),
     }
-    size: Array = np.maximum(np.abs(y), terms.get(function, 0.0))
-    return _ULPS.get(function, 0) * 2 * arithmetic.accumulator.format.unit_roundoff * size
+    sums = arithmetic.accumulator.format
+    size = np.maximum(np.abs(y), terms.get(function, 0.0))
+    ulp: Array = np.maximum(2 * sums.unit_roundoff * size, _least_step(arithmetic))
+    return _ULPS.get(function, 0) * ulp

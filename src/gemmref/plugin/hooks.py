@@ -11,6 +11,7 @@ import pytest
 
 from gemmref.core.case import Mode
 from gemmref.core.errors import UsageError
+from gemmref.plugin.arguments import attach_values
 from gemmref.plugin.fixtures import WORKBENCH, assignment_of
 from gemmref.plugin.options import Order, add_options, read_order
 from gemmref.plugin.output import choose_folder, claim_folder
@@ -34,6 +35,11 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
         option.dist = "each"  # any other mode would share the cases out among the devices
     elif option.dist == "each":
         raise pytest.UsageError("--dist each is for --tx gateways; for several local devices, repeat --gemm-device")
+    # Workers parse these again, and by then the output folder exists and would pass for a test path.
+    invocation = config.invocation_params
+    config.invocation_params = pytest.Config.InvocationParams(
+        args=attach_values(invocation.args), plugins=invocation.plugins, dir=invocation.dir
+    )
     if config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR:  # `gemmref run`, away from the suite's folder
         config.args = [str(config.rootpath / path) for path in config.getini("testpaths")]
     return (yield)

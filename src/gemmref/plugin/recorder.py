@@ -76,13 +76,13 @@ class Recorder:
         if self._order.is_farm or not self._awaited:  # local workers all collect the same, and so do their replacements
             self._await(ids)
 
-    def pytest_testnodedown(self, node: Any, error: object) -> None:
+    def pytest_testnodedown(self, error: object) -> None:
         if error:
-            self.run.problems.append(f"the worker {node.gateway.id} was lost: {str(error).strip().splitlines()[-1]}")
+            self.run.problems.append(f"a worker was lost: {str(error).strip().splitlines()[-1]}")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self.run.problems.append(f"collection failed: {report.longreprtext.strip().splitlines()[-1]}")
+            self.run.problems.append(f"collection failed: {report.longreprtext.strip().splitlines()[0]}")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when != "call" and report.passed:

@@ -1,48 +1,59 @@
 """`auto`: the strategy and config that suit a problem, from tuned tables or else from defaults."""
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 
 from gemmref.core.config import Config, config_label
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Arithmetic, DType
-from gemmref.core.problem import Problem, ceil_div
+from gemmref.core.problem import Problem, Shape, ceil_div
 from gemmref.opencl.launch import Launch
 from gemmref.opencl.workspace import Workspace
 from gemmref.selection.choice import Choice
 from gemmref.selection.strategies import BY_NAME, strategy
-from gemmref.selection.tuned import distance, entries_for
+from gemmref.selection.tuned import TunedEntry, distance, entries_for
 from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Subject
 
-_NEAR = 3.0  # octaves within which a tuned shape is a better guide than the defaults
+_NEAR = 4.0  # octaves within which a tuned shape is a better guide than the defaults
+_WASTE_WEIGHT = 4.0  # twice the wasted work counts as this many octaves
 
 
 def _runs(device: DeviceInfo, problem: Problem, choice: Choice) -> bool:
     return strategy(choice.strategy).unsupported(device, problem, choice.config) is None
 
 
+def _misfit(device: DeviceInfo, entry: TunedEntry, shape: Shape) -> float:
+    """The distance, and more where the config's blocks fit this shape worse than the one it was tuned for."""
+    subject = strategy(entry.subject)
+    config = subject.space.checked(entry.config)
+    extra_waste = subject.waste(device, shape, config) / subject.waste(device, entry.shape, config)
+    return distance(entry.shape, shape) + _WASTE_WEIGHT * max(math.log2(extra_waste), 0)
+
+
 def _tuned(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
+    shape = problem.shape
     # bf16 runs the same instructions as f16.
     types = (DType.F16, DType.BF16) if problem.dtype in (DType.F16, DType.BF16) else (problem.dtype,)
     entries = [entry for entry in entries_for(device) if entry.dtype in types and entry.subject in BY_NAME]
-    for entry in sorted(
-        entries, key=lambda entry: (distance(entry.shape, problem.shape), entry.dtype != problem.dtype)
-    ):
-        if distance(entry.shape, problem.shape) <= _NEAR:
-            config = strategy(entry.subject).space.checked(entry.config)
-            yield Choice(
-                entry.subject, config, f"tuned on this device for {entry.dtype} {entry.shape}, the nearest shape"
-            )
+    near = [entry for entry in entries if distance(entry.shape, shape) <= _NEAR] if min(shape) else []
+    misfits = {entry: _misfit(device, entry, shape) for entry in near}
+    for entry in sorted(near, key=lambda entry: (misfits[entry], entry.shape != shape, entry.dtype != problem.dtype)):
+        if misfits[entry] <= _NEAR:
+            why = f"tuned on this device for {entry.dtype} {entry.shape}, the nearest shape"
+            yield Choice(entry.subject, strategy(entry.subject).space.checked(entry.config), why)
 
 
 def _defaults(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
     m, n, _, batch = problem.shape
     if blocked := strategy("blocked").timed_config(device, problem.dtype):
-        _, n0, slab_k, slab_n = blocked
+        _, n0, slab_k, slab_n, _, _ = blocked
         if m <= 4:
             yield Choice(
-                "blocked", (1 if m <= 1 else 4, n0, 16, min(slab_k * slab_n // 16, 4096)), "a CPU, and B is used once"
+                "blocked",
+                (1 if m <= 1 else 4, n0, 16, min(slab_k * slab_n // 16, 4096), 1, 0),
+                "a CPU, and B is used once",
             )
         yield Choice("blocked", blocked, "a CPU")
     if m <= 8:

@@ -60,6 +60,12 @@ def entries_for(device: DeviceInfo) -> list[TunedEntry]:
     return [entry for table in (*own, *shipped_tables()) if table.device == device.identity for entry in table.entries]
 
 
+def _coordinates(shape: Shape) -> list[float]:
+    """A batch adds blocks as a larger result does. K matters less than M and N, and past some size none matters."""
+    m, n, k, batch = (math.log2(max(size, 1)) for size in shape)
+    return [min(m + batch / 2, 13), min(n + batch / 2, 13), min(k, 15) / 2]
+
+
 def distance(one: Shape, other: Shape) -> float:
     """In octaves. ACL's `find_lhs_rhs_info` subtracts sizes, by which M = 1 would lie next to M = 64."""
-    return math.dist(*([math.log2(max(size, 1)) for size in shape] for shape in (one, other)))
+    return math.dist(_coordinates(one), _coordinates(other))

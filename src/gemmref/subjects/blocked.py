@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from gemmref.core.config import Config, ConfigSpace, Parameter, Settings
+from gemmref.core.config import FLAG, Config, ConfigSpace, Parameter, Settings
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.problem import Problem, Shape, ceil_div, round_up
 from gemmref.opencl.source import Defines
 from gemmref.subjects.split_k import Grid, SplitStrategy, split_evenly, sum_bytes
+from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Tile
 
 _MAX_DEPTH = 512
@@ -62,8 +63,10 @@ class Blocked(SplitStrategy):
         (
             Parameter("m0", range(1, 15), searched=(1, 2, 3, 4, 5, 6, 7, 8, 12, 14)),
             Parameter("n0", (16, 32, 48, 64, 80, 96)),
-            Parameter("slab_k", range(1, _MAX_DEPTH + 1), searched=(16, 32, 64, 128, 192, 256, 384, 512)),
+            Parameter("slab_k", range(1, _MAX_DEPTH + 1), searched=(8, 16, 32, 64, 128, 192, 256, 384, 512)),
             Parameter("slab_n", range(16, 8193), searched=(128, 192, 256, 384, 512, 768, 1024, 2048, 4096)),
+            Parameter("pack_a", FLAG),
+            Parameter("pack_b", FLAG),
         ),
         lambda settings: (
             "m0 * n0 must be at most 448, to fit the registers" if settings["m0"] * settings["n0"] > 448 else None
@@ -82,13 +85,17 @@ class Blocked(SplitStrategy):
 
     def defines(self, device: DeviceInfo, problem: Problem, settings: Settings) -> Defines:
         hints = {"PREFETCH": 1} if device.kind == "cpu" and "Portable" in device.platform else {}
-        return {"M0": settings["m0"], "N0": settings["n0"], "MAX_DEPTH": _MAX_DEPTH, **hints}
+        fixed = {name.upper(): settings[name] for name in ("m0", "n0", "pack_a", "pack_b")}
+        return {**fixed, "MAX_DEPTH": _MAX_DEPTH, **hints}
 
     def _cut(self, device: DeviceInfo, shape: Shape, settings: Settings) -> _Cut:
         return _cut(shape, device.compute_units, settings["m0"], settings["n0"], settings["slab_n"])
 
     def grid(self, device: DeviceInfo, shape: Shape, settings: Settings) -> Grid:
         return self._cut(device, shape, settings).grid
+
+    def waste(self, device: DeviceInfo, shape: Shape, config: Config) -> float:
+        return Strategy.waste(self, device, shape, config)  # its work-groups are cut to fit the cores
 
     def keeps_partials(self, device: DeviceInfo, shape: Shape, settings: Settings) -> bool:
         return shape.k > settings["slab_k"] or super().keeps_partials(device, shape, settings)
@@ -110,4 +117,4 @@ class Blocked(SplitStrategy):
         n0 = 256 // size if device.vector_width >= 16 else 16
         elements = min(device.local_memory // 2, (512 if device.vector_width >= 16 else 256) << 10) // size
         slab_k = min(256, elements // n0)
-        return (6 if size * n0 != 128 else 3, n0, slab_k, elements // slab_k)
+        return (6 if size * n0 != 128 else 3, n0, slab_k, elements // slab_k, 1, 1)

@@ -72,6 +72,14 @@ class SplitStrategy(Strategy):
     def tile(self, config: Config) -> Tile:
         return self.block(self.space.settings(config))
 
+    def waste(self, device: DeviceInfo, shape: Shape, config: Config) -> float:
+        """Ragged blocks count whole, and so does a last round of work-groups that leaves compute units idle."""
+        settings = self.space.settings(config)
+        block, (tiles, splits, depth) = self.block(settings), self.grid(device, shape, settings)
+        return (
+            2 * round_up(tiles * splits * shape.batch, device.compute_units) * block.m * block.n * depth / shape.flops
+        )
+
     def obstacle(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         settings = self.space.settings(config)
         return group_obstacle(device, self.items(settings), self.local_bytes(settings, sum_bytes(problem)))

@@ -7,7 +7,7 @@ from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import FLOATS, DType
 from gemmref.core.paths import KERNELS
-from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, Problem
+from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, Problem, Shape, round_up
 from gemmref.datasets.shipped import shipped_configs
 from gemmref.opencl.source import load_source
 from gemmref.subjects.subject import Feature, Subject, Tier
@@ -26,6 +26,11 @@ class Strategy(Subject):
 
     def configs(self, tier: Tier) -> list[Config]:
         return shipped_configs(self.name, self.space, tier)
+
+    def waste(self, device: DeviceInfo, shape: Shape, config: Config) -> float:
+        """The work that the device is kept for, as a multiple of the work that the shape needs."""
+        tile = self.tile(config)
+        return round_up(shape.m, tile.m) * round_up(shape.n, tile.n) / (shape.m * shape.n)
 
     def unsupported(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         if not self.suits(problem.dtype, config):

@@ -6,12 +6,12 @@ import os
 import threading
 import time
 from collections.abc import Iterable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, Self
 
 import msgspec
 
+from gemmref import __version__
 from gemmref.core.config import Config
 from gemmref.core.errors import UsageError
 from gemmref.tuning.task import Candidate, Task
@@ -55,7 +55,7 @@ class Journal:
 
     def __init__(self, path: Path, task: Task, seed: int) -> None:
         self.path, device = path, task.device
-        self._setting = (device.identity, device.platform, device.driver, str(task.dtype), seed, version("gemmref"))
+        self._setting = (device.identity, device.platform, device.driver, str(task.dtype), seed, __version__)
         self._records: dict[tuple[Step, Candidate, str], Record] = {}
         self._lock, self._synced = threading.Lock(), time.monotonic()
         self.failures: dict[Candidate, str] = {}

@@ -11,6 +11,7 @@ from functools import partial
 
 from gemmref.core.problem import Shape
 from gemmref.selection.tuned import distance
+from gemmref.subjects.strategy import Strategy
 from gemmref.tuning.finals import Costs, expected_seconds
 from gemmref.tuning.journal import Record, digest
 from gemmref.tuning.lab import Lab
@@ -100,7 +101,9 @@ class Search:
     def _shipped(self) -> Iterator[Candidate]:
         subjects = self._task.subjects
         yield from map(self._task.usual, subjects)
-        listed = ([Candidate(subject.spec, config) for config in subject.configs("quick")] for subject in subjects)
+        # A strategy's full list ends with sizes that suit real devices; a manifest's is its whole space.
+        lists = {s: s.configs("full")[::-1] if isinstance(s, Strategy) else s.configs("quick") for s in subjects}
+        listed = ([Candidate(subject.spec, config) for config in configs] for subject, configs in lists.items())
         yield from filter(None, itertools.chain(*itertools.zip_longest(*listed)))
 
     def _is_wanted(self, candidate: Candidate) -> bool:
