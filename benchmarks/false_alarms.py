@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gemmref.cli.options import add_device_options, open_runner
+from gemmref.cli.options import add_device_options
 from gemmref.core.case import Entry, Inputs, Mode
 from gemmref.core.errors import UsageError
 from gemmref.core.result import Status
@@ -15,7 +15,8 @@ from gemmref.core.values import whole_number
 from gemmref.planning.cases import Planner
 from gemmref.runner import lock
 from gemmref.runner.diagnosis import explain
-from gemmref.runner.runner import Runner
+from gemmref.runner.discovery import find_device
+from gemmref.runner.runner import Runner, RunSettings
 from gemmref.selection.catalog import load_subject
 
 
@@ -61,7 +62,8 @@ def main() -> int:
     add_device_options(parser)
     args = parser.parse_args()
     try:
-        with tempfile.TemporaryDirectory() as folder, open_runner(args) as runner, lock.validating([runner.device]):
+        runner = Runner(find_device(args.device), RunSettings(args.seed, args.timeout, generic_groups=True))
+        with tempfile.TemporaryDirectory() as folder, runner, lock.validating([runner.device]):
             print(f"{args.seeds} seeds on {runner.device}\n")
             print("| Kernel | Cases | Alarms | Largest z | Largest rms | Nearest to a limit |\n" + "|---" * 6 + "|")
             seeds = range(args.seed, args.seed + args.seeds)

@@ -11,7 +11,7 @@ from contextlib import closing
 from rich.console import Console
 from rich.progress import track
 
-from gemmref.cli.options import add_device_options, open_runner
+from gemmref.cli.options import add_device_options
 from gemmref.core.case import Case, Entry
 from gemmref.core.config import Config, config_label
 from gemmref.core.dtypes import DType
@@ -21,8 +21,10 @@ from gemmref.core.result import Result, Status
 from gemmref.planning.cases import Planner
 from gemmref.runner import lock
 from gemmref.runner.diagnosis import explain
-from gemmref.runner.runner import Runner
+from gemmref.runner.discovery import find_device
+from gemmref.runner.runner import Runner, RunSettings
 from gemmref.selection.catalog import load_subject
+from gemmref.subjects.manifest.subject import ManifestSubject
 from gemmref.subjects.subject import Feature, Subject, Tier
 
 _SANITIZER = "sanitizer"
@@ -46,10 +48,16 @@ def run(args: argparse.Namespace) -> int:
     if foreign := [dtype for dtype in dtypes if dtype not in subject.dtypes]:
         raise UsageError(f"{subject.name} has no {foreign[0]} kernel; choose from {', '.join(subject.dtypes)}")
     variants = dict.fromkeys((config, dtype) for dtype in dtypes for config in configs if subject.suits(dtype, config))
-    with open_runner(args) as runner, lock.validating([runner.device]):
+    settings = RunSettings(args.seed, args.timeout, generic_groups=_may_vary_groups(subject))
+    with Runner(find_device(args.device), settings) as runner, lock.validating([runner.device]):
         check = _Check(runner, subject, args.tier, sanitize=not args.no_sanitizer)
         passed = all(check.run(config, dtype) for config, dtype in variants)
     return check.conclude(passed)
+
+
+def _may_vary_groups(subject: Subject) -> bool:
+    """Whether each shape can bring a new size of work-group, as when the driver is left to choose it."""
+    return not subject.fixes_group_size if isinstance(subject, ManifestSubject) else subject.spec.endswith(".py")
 
 
 def _read_config(subject: Subject, text: str) -> Config:

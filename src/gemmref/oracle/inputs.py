@@ -115,7 +115,7 @@ class _FloatInputs:
         if not (a.size and b.size):
             return Tensors(a, b, c)
         rows, columns = (itertools.cycle(self.rng.permutation(size)) for size in (a.shape[1], b.shape[2]))
-        specials = [(self.rng.integers(self.k), np.nan), (0, -np.inf), (-1, np.inf), (-1, 0)]  # 0 * Inf is NaN
+        specials = [(int(self.rng.integers(self.k)), np.nan), (0, -np.inf), (-1, np.inf), (-1, 0)]  # 0 * Inf is NaN
         # An Inf one tile before the end of K becomes NaN in a kernel that leaves it in a tile and multiplies it by 0.
         specials += [(-tile, np.inf) for tile in (4, 8, 16, 32, 64, 128) if tile < self.k]
         for step, value in specials:

@@ -53,7 +53,8 @@ def growth(model: Model, arithmetic: Arithmetic, terms: int) -> float:
 
 def half_ulp(values: Array, number_format: FloatFormat) -> Array:
     exponents = np.frexp(np.clip(np.abs(values), number_format.smallest_normal, 2.0**number_format.max_exponent))[1]
-    return np.ldexp(1.0, exponents - number_format.precision - 1)
+    halves: Array = np.ldexp(1.0, exponents - number_format.precision - 1)
+    return halves
 
 
 def _least_step(arithmetic: Arithmetic) -> float:

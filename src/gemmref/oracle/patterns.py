@@ -10,12 +10,16 @@ _TILES = (256, 128, 64, 32, 16, 8, 4, 3, 2)
 def describe_errors(wrong: Array, got: Array, relative: Array | None, rows: Array | None) -> str:
     """Lines to append to a message. `rows` are the rows that the arrays hold, where they hold only some."""
     findings = [
-        _batches(wrong.any(axis=(1, 2))),
-        _lines("row", wrong.any(axis=(0, 2))) if rows is None else None,
-        _lines("column", wrong.any(axis=(0, 1))),
+        _batches(_hit(wrong, (1, 2))),
+        _lines("row", _hit(wrong, (0, 2))) if rows is None else None,
+        _lines("column", _hit(wrong, (0, 1))),
         _values(got[wrong], None if relative is None else relative[wrong]),
     ]
     return "".join(f"\n  - {finding}" for finding in findings if finding)
+
+
+def _hit(wrong: Array, other_axes: tuple[int, int]) -> Array:
+    return np.asarray(wrong.any(axis=other_axes))
 
 
 def _batches(hit: Array) -> str | None:
@@ -51,5 +55,6 @@ def _values(got: Array, relative: Array | None) -> str | None:
     if not got.any():
         return "all are 0"
     if relative is not None and 0 < (typical := np.median(relative)) < 2**-5:
-        return f"about {max(round(-np.log2(typical)) - 2, 1)} mantissa bits kept"
+        # Rounding to b bits after the point leaves a median error of about 2**-(b + 2.75).
+        return f"about {max(round(-np.log2(typical) - 2.75), 1)} mantissa bits kept"
     return None

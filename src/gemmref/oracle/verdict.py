@@ -68,7 +68,8 @@ def judge_floats(expectation: Expectation, result: Array, independent: int, rows
         return Verdict(None)
     figures = Limits(float(np.abs(z).max()), float(np.sqrt(np.square(z).mean())), float(z.mean()))
     of_limit = max(abs(figure) / limit for figure, limit in zip(figures, limits, strict=True))
-    errors = Errors(*(float(f"{figure:.4g}") for figure in figures), z.size, float(f"{of_limit:.4g}"))
+    largest, rms, mean, share = (float(f"{figure:.4g}") for figure in (*figures, of_limit))
+    errors = Errors(largest, rms, mean, z.size, share)
     if of_limit <= 1:
         return Verdict(None, errors)
     if abs(figures.mean) > limits.mean:

@@ -41,6 +41,7 @@ class RunSettings:
     timeout: float | None = None  # seconds for one job; by default 30, and more for a large case
     cache_folder: str | None = None  # an empty one makes the driver compile afresh
     shares_cpu: bool = False  # other workers validate at the same time
+    generic_groups: bool = False  # PoCL compiles a kernel once, not again for each size of work-group
 
     def timeout_for(self, shape: Shape, runs: int = 1) -> float:
         return self.timeout or _BASE_TIMEOUT + runs * shape.flops / _SLOWEST_FLOPS + shape.elements / _SLOWEST_ELEMENTS
@@ -50,6 +51,8 @@ class RunSettings:
         variables = {"OPENBLAS_THREAD_TIMEOUT": "4"}
         if self.cache_folder:
             variables |= dict.fromkeys(_CACHE_VARIABLES, self.cache_folder)
+        if self.generic_groups:
+            variables["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
         if not alone:
             variables |= {"OPENBLAS_NUM_THREADS": "1", "POCL_MAX_PTHREAD_COUNT": "2", "POCL_CPU_MAX_CU_COUNT": "2"}
         return variables

@@ -64,6 +64,10 @@ class ManifestSubject(Subject):
         self._axes = Axes(self._program.axes, self._program.numbers, self._conditions)
         self.space = self._axes.space
 
+    @property
+    def fixes_group_size(self) -> bool:
+        return bool(self._local) and not any(name in NUMBERS for size in self._local for name in size.names)
+
     def _error(self, cause: str) -> UsageError:
         return UsageError(f"{self._path}: {cause}")
 
