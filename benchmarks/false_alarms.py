@@ -20,13 +20,16 @@ from gemmref.runner.runner import Runner, RunSettings
 from gemmref.selection.catalog import load_subject
 
 
-def selftest_kernels(folder: Path) -> Iterator[str]:
+def specs(wanted: list[str], folder: Path) -> Iterator[str]:
+    """A self-test kernel's name becomes a manifest in `folder`."""
     sys.path.append(str(Path(__file__).resolve().parent.parent / "tests" / "selftest"))
     from manifests import RIGHT, write_manifest
 
-    for name, keys in RIGHT.items():
-        (folder / name).mkdir()
-        yield str(write_manifest(folder / name, name, keys))
+    for name in wanted or RIGHT:
+        if name in RIGHT:
+            yield str(write_manifest(Path(tempfile.mkdtemp(dir=folder)), name, RIGHT[name]))
+        else:
+            yield name
 
 
 def survey(runner: Runner, spec: str, seeds: range) -> bool:
@@ -57,7 +60,12 @@ def survey(runner: Runner, spec: str, seeds: range) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subjects", nargs="*", metavar="MANIFEST", help="default: the self-tests' right kernels")
+    parser.add_argument(
+        "subjects",
+        nargs="*",
+        metavar="KERNEL",
+        help="a manifest, or one of the self-tests' right kernels (default: all of those)",
+    )
     parser.add_argument("--seeds", type=whole_number, default=200, metavar="N", help="how many, from --seed on")
     add_device_options(parser)
     args = parser.parse_args()
@@ -67,7 +75,7 @@ def main() -> int:
             print(f"{args.seeds} seeds on {runner.device}\n")
             print("| Kernel | Cases | Alarms | Largest z | Largest rms | Nearest to a limit |\n" + "|---" * 6 + "|")
             seeds = range(args.seed, args.seed + args.seeds)
-            quiet = [survey(runner, spec, seeds) for spec in args.subjects or selftest_kernels(Path(folder))]
+            quiet = [survey(runner, spec, seeds) for spec in specs(args.subjects, Path(folder))]
             return int(not all(quiet))
     except UsageError as error:
         parser.error(str(error))

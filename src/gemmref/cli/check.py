@@ -48,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
     if foreign := [dtype for dtype in dtypes if dtype not in subject.dtypes]:
         raise UsageError(f"{subject.name} has no {foreign[0]} kernel; choose from {', '.join(subject.dtypes)}")
     variants = dict.fromkeys((config, dtype) for dtype in dtypes for config in configs if subject.suits(dtype, config))
+    if isinstance(subject, ManifestSubject) and subject.not_varied:
+        print(f"Not varied, since the kernel does not take them: {', '.join(subject.not_varied)}")
     settings = RunSettings(args.seed, args.timeout, generic_groups=_may_vary_groups(subject))
     with Runner(find_device(args.device), settings) as runner, lock.validating([runner.device]):
         check = _Check(runner, subject, args.tier, sanitize=not args.no_sanitizer)

@@ -68,6 +68,11 @@ class ManifestSubject(Subject):
     def fixes_group_size(self) -> bool:
         return bool(self._local) and not any(name in NUMBERS for size in self._local for name in size.names)
 
+    @property
+    def not_varied(self) -> list[str]:
+        """What the kernel cannot be told, and so is tested at one value only."""
+        return [name for name in NUMBERS if name not in self._fitter.varied and name not in placement_names("d")]
+
     def _error(self, cause: str) -> UsageError:
         return UsageError(f"{self._path}: {cause}")
 
