@@ -21,18 +21,22 @@ INLINE Sums load_aligned(global const T *from)
 #endif
 
 // The first `count` of RUN elements, then zeros.
+INLINE Sums load_each(global const C_T *from, const int count)
+{
+    ACC values[RUN];
+    EDGE_LOOP for (int i = 0; i < RUN; i++)
+        values[i] = i < count ? LOAD(1, from + i) : 0;
+    return VLOAD(RUN, values);
+}
+
+// The same, in one load where that can be.
 INLINE Sums load_some(global const C_T *from, const int count)
 {
 #ifdef PACKED
     if (count >= RUN && (size_t)from % sizeof(Packed) == 0)
         return load_aligned(from);
 #endif
-    if (count >= RUN)
-        return LOAD(RUN, from);
-    ACC values[RUN];
-    EDGE_LOOP for (int i = 0; i < RUN; i++)
-        values[i] = i < count ? LOAD(1, from + i) : 0;
-    return VLOAD(RUN, values);
+    return count >= RUN ? LOAD(RUN, from) : load_each(from, count);
 }
 
 INLINE void store_some(const Sums sums, global D_T *to, const int count)

@@ -1,17 +1,18 @@
 // An operand read in place, as lines along K: the rows of A, or the columns of B.
 //
 // A_ALONG_K, B_ALONG_K   1 where adjacent elements lie along K, as in a plain A or a transposed B
+// A_ALIGNED, B_ALIGNED   1 if every run is aligned, and none straddles the last line
 #pragma once
 #include "epilogue.cl"
 
 typedef struct {
     global const T *data;
     Matrix matrix;
-    int batch, lines, along_k;
+    int batch, lines, along_k, aligned;
 } Operand;
 
-#define LHS(gemm, a, batch) {a, gemm.a, batch, gemm.m, A_ALONG_K}
-#define RHS(gemm, b, batch) {b, gemm.b, batch, gemm.n, B_ALONG_K}
+#define LHS(gemm, a, batch) {a, gemm.a, batch, gemm.m, A_ALONG_K, A_ALIGNED}
+#define RHS(gemm, b, batch) {b, gemm.b, batch, gemm.n, B_ALONG_K, B_ALIGNED}
 
 INLINE global const T *element(const Operand x, const int line, const int k)
 {
@@ -27,22 +28,18 @@ INLINE int adjacent(const Operand x, const int line, const int k, const int k_en
 // RUN adjacent elements from (line, k) on, with zeros for those outside the operand.
 INLINE Sums read_run(const Operand x, const int line, const int k, const int k_end)
 {
-    return load_some(element(x, line, k), adjacent(x, line, k, k_end));
+    const int count = adjacent(x, line, k, k_end);
+    return x.aligned || RUN > 4 ? load_some(element(x, line, k), count) : load_each(element(x, line, k), count);
 }
 
 #ifdef PACKED
-// Whether read_whole_run serves for the lines before `lines_end`.
-INLINE bool has_whole_runs(const Operand x, const int lines_end)
+// The same where K does not end within the run, which leaves no branch in a loop. Sums of lines past the last are
+// dropped, so those may read any line.
+INLINE Sums read_inner_run(const Operand x, const int line, const int k)
 {
-    const bool aligned = (size_t)element(x, 0, 0) % sizeof(Packed) == 0 && (x.matrix.ld | x.matrix.plane_pad) % RUN == 0;
-    return aligned && (x.along_k || lines_end <= x.lines || x.lines % RUN == 0);
-}
-
-// Without tests along K. A run past the last line repeats the first; its sums are dropped.
-INLINE Sums read_whole_run(const Operand x, const int line, const int k)
-{
-    return load_aligned(element(x, line < x.lines ? line : 0, k));
+    global const T *from = element(x, line < x.lines ? line : 0, k);
+    return x.aligned ? load_aligned(from) : load_each(from, x.along_k ? RUN : x.lines - line);
 }
 #endif
 
-#define READ_RUN(whole, x, line, k, k_end) ((whole) ? read_whole_run(x, line, k) : read_run(x, line, k, k_end))
+#define READ_RUN(inner, x, line, k, k_end) ((inner) ? read_inner_run(x, line, k) : read_run(x, line, k, k_end))

@@ -9,29 +9,29 @@
 #include "split_k.cl"
 
 // Reads a patch of `lines` x 4 elements to `patch[k][line]`, with a row length of `pitch`.
-INLINE void read_patch(ACC *patch, const int pitch, const bool whole, const Operand x, const int lines,
+INLINE void read_patch(ACC *patch, const int pitch, const bool inner, const Operand x, const int lines,
                        const int first_line, const int k, const int k_end)
 {
     if (x.along_k) {
         UNROLL for (int line = 0; line < lines; line++) {
-            const Sums run = READ_RUN(whole, x, first_line + line, k, k_end);
+            const Sums run = READ_RUN(inner, x, first_line + line, k, k_end);
             patch[line] = run.x, patch[pitch + line] = run.y;
             patch[2 * pitch + line] = run.z, patch[3 * pitch + line] = run.w;
         }
     } else {
         UNROLL for (int i = 0; i < RUN; i++)
             UNROLL for (int line = 0; line < lines; line += RUN)
-                vstore4(READ_RUN(whole, x, first_line + line, k + i, k_end), 0, patch + i * pitch + line);
+                vstore4(READ_RUN(inner, x, first_line + line, k + i, k_end), 0, patch + i * pitch + line);
     }
 }
 
-INLINE void add_products(const Gemm gemm, Sums sums[M0], const bool whole, const Operand lhs, const Operand rhs,
+INLINE void add_products(const Gemm gemm, Sums sums[M0], const bool inner, const Operand lhs, const Operand rhs,
                          const Block block, const int column, const int k)
 {
 #define LHS_PITCH (CEIL_DIV(M0, RUN) * RUN)
     ACC a[RUN * LHS_PITCH], b[RUN * RUN];
-    read_patch(b, RUN, whole, rhs, RUN, column, k, block.k_end);
-    read_patch(a, LHS_PITCH, whole, lhs, M0, block.row, k, block.k_end);
+    read_patch(b, RUN, inner, rhs, RUN, column, k, block.k_end);
+    read_patch(a, LHS_PITCH, inner, lhs, M0, block.row, k, block.k_end);
     UNROLL for (int row = 0; row < M0; row++)
         UNROLL for (int i = 0; i < RUN; i++)
             sums[row] = multiply_add(gemm, a[i * LHS_PITCH + row], vload4(i, b), sums[row]);
@@ -51,14 +51,10 @@ void multiply(const Gemm gemm, const int depth, global const T *restrict a, glob
     UNROLL for (int row = 0; row < M0; row++)
         sums[row] = 0;
 
-    // A transposed A is read in runs of rows, which must start at a multiple of their length.
-    const bool whole = (A_ALONG_K || M0 % RUN == 0) && has_whole_runs(lhs, block.row + M0)
-                    && has_whole_runs(rhs, column + RUN);
     int k = block.k_begin + slice * RUN;
-    if (whole)
-        _Pragma("unroll 2") for (; k + RUN <= block.k_end; k += SLICES * RUN)
-            add_products(gemm, sums, true, lhs, rhs, block, column, k);
-    NO_UNROLL for (; k < block.k_end; k += SLICES * RUN)
+    _Pragma("unroll 2") for (; k + RUN <= block.k_end; k += SLICES * RUN)
+        add_products(gemm, sums, true, lhs, rhs, block, column, k);
+    if (k < block.k_end)
         add_products(gemm, sums, false, lhs, rhs, block, column, k);
 
     add_slices(sums, M0, exchange, slice, SLICES, x, ITEMS_ACROSS);

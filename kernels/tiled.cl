@@ -35,13 +35,13 @@ INLINE bool is_in_tile(const int2 place, const int lines, const int fetch)
     return (fetch + 1) * ITEMS <= lines * BLOCK_K / RUN || place.y < BLOCK_K;
 }
 
-INLINE void fetch_tile(Sums *runs, const bool whole, const Operand x, const int lines, const int first_line, const int k,
+INLINE void fetch_tile(Sums *runs, const bool inner, const Operand x, const int lines, const int first_line, const int k,
                        const int k_end)
 {
     UNROLL for (int i = 0; i < FETCHES(lines); i++) {
         const int2 place = fetch_place(x, lines, i);
         if (is_in_tile(place, lines, i))
-            runs[i] = READ_RUN(whole, x, first_line + place.x, k + place.y, k_end);
+            runs[i] = READ_RUN(inner, x, first_line + place.x, k + place.y, k_end);
     }
 }
 
@@ -96,15 +96,15 @@ void multiply(const Gemm gemm, const int depth, global const T *restrict a, glob
     UNROLL for (int i = 0; i < ITEM_M * ITEM_RUNS; i++)
         sums[i] = 0;
 
-#define FETCH(whole, k)                                                    \
-    fetch_tile(a_runs, whole, lhs, BLOCK_M, block.row, k, block.k_end);    \
-    fetch_tile(b_runs, whole, rhs, BLOCK_N, block.column, k, block.k_end);
+#define FETCH(inner, k)                                                    \
+    fetch_tile(a_runs, inner, lhs, BLOCK_M, block.row, k, block.k_end);    \
+    fetch_tile(b_runs, inner, rhs, BLOCK_N, block.column, k, block.k_end);
 #define PUBLISH()                                                          \
     store_tile(a_runs, lhs, BLOCK_M, memory + buffer);                     \
     store_tile(b_runs, rhs, BLOCK_N, memory + buffer + A_TILE);            \
     barrier(CLK_LOCAL_MEM_FENCE);
-#define STEP(whole)                                                        \
-    FETCH(whole, k + BLOCK_K)                                              \
+#define STEP(inner)                                                        \
+    FETCH(inner, k + BLOCK_K)                                              \
     multiply_tiles(gemm, sums, memory + buffer + own_a, memory + buffer + own_b); \
     buffer = BUFFER - buffer;                                              \
     PUBLISH()
@@ -112,10 +112,8 @@ void multiply(const Gemm gemm, const int depth, global const T *restrict a, glob
     int k = block.k_begin, buffer = 0;
     FETCH(false, k)
     PUBLISH()
-    // The first loop runs while the next tiles need no edge tests.
-    const bool whole = has_whole_runs(lhs, block.row + BLOCK_M) && has_whole_runs(rhs, block.column + BLOCK_N);
-    const int last_whole = whole ? block.k_end - 2 * BLOCK_K : -1;
-    NO_UNROLL for (; k <= last_whole; k += BLOCK_K) {
+    // The first loop runs while K does not end within the next tiles.
+    NO_UNROLL for (; k <= block.k_end - 2 * BLOCK_K; k += BLOCK_K) {
         STEP(true)
     }
     NO_UNROLL for (; k < block.k_end; k += BLOCK_K) {

@@ -118,13 +118,14 @@ def test_a_journal_that_is_in_use_damaged_or_foreign_is_refused_untouched(path):
 def test_merging_replaces_only_the_tuned_shapes_of_the_type(tmp_path):
     table, other = tmp_path / "table.json", Shape(9, 9, 9)
     old, new = (Winner(NATIVE, seconds, NATIVE, None) for seconds in (2.0, 1.0))
-    write_table(table, TASK, {SHAPE: old, other: old}, merge=True)
-    write_table(table, replace(TASK, dtype=DType.F16), {SHAPE: old}, merge=True)
-    write_table(table, TASK, {SHAPE: new}, merge=True)
+    journal = Journal(tmp_path / "journal.jsonl", TASK, 0)
+    write_table(table, TASK, {SHAPE: old, other: old}, journal, merge=True)
+    write_table(table, replace(TASK, dtype=DType.F16), {SHAPE: old}, journal, merge=True)
+    write_table(table, TASK, {SHAPE: new}, journal, merge=True)
     entries = [(entry.shape, entry.dtype, entry.seconds) for entry in load_table(table).entries]
     assert entries == [(SHAPE, "f32", 1.0), (other, "f32", 2.0), (SHAPE, "f16", 2.0)]
     with pytest.raises(UsageError, match="is the table of"):
-        write_table(table, replace(TASK, device=DeviceInfo("Another")), {SHAPE: new}, merge=True)
+        write_table(table, replace(TASK, device=DeviceInfo("Another")), {SHAPE: new}, journal, merge=True)
 
 
 def test_slices_have_shapes_outer_and_configs_inner():

@@ -8,10 +8,9 @@ from gemmref.core.errors import UsageError
 from gemmref.core.result import Result, Status
 from gemmref.runner import lock
 from gemmref.runner.diagnosis import explain
+from gemmref.runner.stopwatch import measure
 from gemmref.selection.catalog import load_subject
 from gemmref.subjects.subject import Subject
-
-_TIMED_SECONDS = 0.3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     with open_runner(args) as runner:
         timed = case.mode is Mode.TIMED
         with lock.timing(runner.device) if timed else lock.validating([runner.device]):
-            result = runner.time_round([[entry]], _TIMED_SECONDS, True)[0][0] if timed else runner.validate(entry)
+            result = measure(runner, [[entry]])[0][0] if timed else runner.validate(entry)
             if result.status is Status.FAILED:
                 print(explain(runner, entry, result))
                 print(f"FAILED: {result.case} on {runner.device}")

@@ -104,11 +104,11 @@ def run(args: argparse.Namespace) -> int:
         raise
     asked = {shape for shape, _ in chosen} or set(shapes)
     summary = Summary(task, lab.journal, outcome, [s for s in task.shapes if s in asked or s in outcome.winners])
-    write_table(out / "tuned.json", task, outcome.winners, merge=False)
+    write_table(out / "tuned.json", task, outcome.winners, lab.journal, merge=False)
     summary.write_page(out / "tuning.html")
     progress.say(f"Wrote {out / 'tuned.json'} and {out / 'tuning.html'} after {time.monotonic() - started:.0f} s.")
     if args.merge and outcome.winners:
-        write_table(args.merge, task, outcome.winners, merge=True)
+        write_table(args.merge, task, outcome.winners, lab.journal, merge=True)
     print(summary.text())
     return 0 if asked <= outcome.winners.keys() else 1
 

@@ -68,7 +68,7 @@ class DType(StrEnum):
         return self in (DType.QS8, DType.QS16)
 
     @property
-    def format(self) -> FloatFormat:
+    def float_format(self) -> FloatFormat:
         return _FORMATS[self]
 
     @property

@@ -109,6 +109,10 @@ class Layout(NamedTuple):
     def plane_rows(self) -> int:
         return self.rows // self.depth
 
+    def is_aligned(self, multiple: int) -> bool:
+        """Whether every row starts at a multiple of this many elements."""
+        return not any(step % multiple for step in (self.offset, self.ld, self.stride, self.plane_pad))
+
     @property
     def extent(self) -> int:
         """The elements that its buffer must hold."""

@@ -117,7 +117,7 @@ class GuardedScratch:
         self._runtime = runtime
         self._guard = _guard_bytes(runtime, nbytes, 4 * _PAGE) if canaries else 0
         self._whole, self.buffer = _allocate(runtime, nbytes, self._guard)
-        cl.enqueue_fill_buffer(runtime.queue, self._whole, np.uint8(POISON), 0, self._whole.size)
+        cl.enqueue_fill_buffer(runtime.queue, self._whole, np.array([POISON], np.uint8), 0, self._whole.size)
         self._canaries = np.full(self._guard, CANARY, np.uint8)
         self._ends = (0, self._whole.size - self._guard) if self._guard else ()
         for offset in self._ends:

@@ -1,5 +1,6 @@
 """Finds OpenCL devices, describes them, and picks the one that the user means."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
+from gemmref.core.blocks import IMAGE_FROM_BUFFER
 from gemmref.core.device import DeviceInfo, Kind
 from gemmref.core.errors import UsageError
 from gemmref.opencl.pocl import name_unknown_cpu
@@ -42,12 +44,17 @@ def _kind(device: cl.Device) -> Kind:
     return "cpu" if device.type & cl.device_type.CPU else "accelerator"
 
 
+def _pitch_alignment(device: cl.Device) -> int:
+    """pyopencl names this query but cannot make it, so it goes to the loader that pyopencl is linked with."""
+    pixels, query = ctypes.c_uint(), ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    name, size = int(cl.device_info.IMAGE_PITCH_ALIGNMENT), ctypes.c_size_t(ctypes.sizeof(pixels))
+    query(ctypes.c_void_p(device.int_ptr), name, size, ctypes.byref(pixels), None)
+    return pixels.value
+
+
 def describe(device: cl.Device) -> DeviceInfo:
     extensions = frozenset(device.extensions.split())
     nvidia = "cl_nv_device_attribute_query" in extensions
-    alignment = 0
-    if "cl_khr_image2d_from_buffer" in extensions:
-        alignment = device.get_info(cl.device_info.IMAGE_PITCH_ALIGNMENT)
     return DeviceInfo(
         name=device.name.strip(),
         vendor=device.vendor.strip(),
@@ -69,7 +76,7 @@ def describe(device: cl.Device) -> DeviceInfo:
         images=bool(device.image_support),
         image_max_width=device.image2d_max_width,
         image_max_height=device.image2d_max_height,
-        image_pitch_alignment=alignment,
+        image_pitch_alignment=_pitch_alignment(device) if IMAGE_FROM_BUFFER in extensions else 0,
         compute_capability=10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
         if nvidia
         else 0,

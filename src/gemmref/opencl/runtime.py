@@ -25,8 +25,8 @@ class Runtime:
     @classmethod
     def open(cls, device: DeviceInfo, profiling: bool = True) -> "Runtime":
         context = cl.Context([all_devices()[device.index]])
-        properties = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
-        return cls(cl.CommandQueue(context, properties=properties), device)
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        return cls(cl.CommandQueue(context, properties=timed) if profiling else cl.CommandQueue(context), device)
 
     @cached_property
     def side_queue(self) -> cl.CommandQueue:
@@ -52,7 +52,7 @@ class Runtime:
         devices = [self.queue.device]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program = cl.Program(self.context, source).build(options, devices, cache_dir=False)
+                program: cl.Program = cl.Program(self.context, source).build(options, devices)
                 if patch:
                     program = cl.Program(self.context, devices, [patch(program.binaries[0])]).build()
         except cl.Error as error:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pyopencl as cl
 
@@ -54,12 +55,16 @@ class Workspace:
         """A read-only RGBA image of the buffer's rows, and the launch that fills it where it cannot alias them."""
         channel = cl.channel_type.FLOAT if dtype is DType.F32 else cl.channel_type.HALF_FLOAT
         size = (layout.columns // PIXEL, layout.rows * layout.batch)
-        arguments = (self.runtime.context, cl.mem_flags.READ_ONLY, cl.ImageFormat(cl.channel_order.RGBA, channel), size)
+        arguments = (self.runtime.context, cl.mem_flags.READ_ONLY, cl.ImageFormat(cl.channel_order.RGBA, channel))
         if IMAGE_FROM_BUFFER in self.device.extensions:
-            return cl.create_image(*arguments, pitches=(layout.ld * dtype.numpy.itemsize,), buffer=buffer), []
-        image = cl.create_image(*arguments)
-        copy = Call(stage, lambda queue, _: cl.enqueue_copy(queue, image, buffer, offset=0, origin=(0, 0), region=size))
-        return image, [copy]
+            alias: Any = cl.ImageDescriptor()  # pyopencl's create_image refuses a buffer for two dimensions
+            alias.image_type, alias.shape, alias.buffer = cl.mem_object_type.IMAGE2D, size, buffer
+            alias.pitches = (layout.ld * dtype.numpy.itemsize, 0)
+            alias.num_mip_levels = alias.num_samples = 0
+            return cl.Image(*arguments, desc=alias), []
+        image = cl.create_image(*arguments, size)
+        area: dict[str, Any] = {"offset": 0, "origin": (0, 0), "region": size}
+        return image, [Call(stage, lambda queue, _: cl.enqueue_copy(queue, image, buffer, **area))]
 
     def check_scratch(self) -> None:
         for scratch in self._scratch:

@@ -38,7 +38,7 @@ def assert_gemm_close(
         raise AssertionError(f"the result is {result.shape}, but A @ B is {dimensions}")
     if not result.size:
         raise UsageError("the result is empty, so there is nothing to compare")
-    operands = max(DType.of(a.dtype), DType.of(b.dtype), key=lambda dtype: dtype.format.precision)
+    operands = max(DType.of(a.dtype), DType.of(b.dtype), key=lambda dtype: dtype.float_format.precision)
     arithmetic = Arithmetic(_sum_type(accumulator) or operands.usual_accumulator, truncates=truncates)
 
     def batches(values: Array, rows: int, columns: int) -> Array:

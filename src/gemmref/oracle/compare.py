@@ -53,7 +53,10 @@ class Expectation:
         def judged_by(product: Array) -> Comparison:
             sums = add(product, self.c, self.beta)
             special, expected = ~np.isfinite(sums), activate(sums, self.activation)
-            z = np.where(special, np.where(_same_kind(got, expected, stored), 0, np.inf), finite.z)
+            # An activation can take an infinite sum to a finite value, which it computes as precisely as any other.
+            slack = activation_error(self.activation, np.zeros(()), expected, self.arithmetic)
+            close = np.isfinite(expected) & (np.abs(got - expected) <= slack + _rounding(expected, stored))
+            z = np.where(special, np.where(close | _same_kind(got, expected, stored), 0, np.inf), finite.z)
             return Comparison(np.where(special, expected, finite.expected), z, finite.magnitude)
 
         propagated = judged_by(multiply(self.a, self.b, self.alpha))
@@ -72,16 +75,20 @@ class Expectation:
         unit = np.zeros(()) if exact else growth(self.model, self.arithmetic, terms) * magnitude
         slack = np.array(0 if exact else underflow(self.arithmetic, terms, self.alpha))
         if self.arithmetic.stored_product and self.c is not None:
-            rounding = _rounding(product, stored) if exact else half_ulp(np.abs(product) + max_z * unit, stored.format)
+            rounding = (
+                _rounding(product, stored) if exact else half_ulp(np.abs(product) + max_z * unit, stored.float_format)
+            )
             slack = slack + rounding
         if self.activation != NO_ACTIVATION:
             slack, unit, expected, rest = *self._through_activation(expected, slack, unit, max_z, got), np.zeros(())
         if exact and not slack.any():
             slack = _rounding(expected, stored)
         else:
-            slack = slack + half_ulp(np.fmax(np.abs(expected), np.where(np.isinf(got), 0, np.abs(got))), stored.format)
+            slack = slack + half_ulp(
+                np.fmax(np.abs(expected), np.where(np.isinf(got), 0, np.abs(got))), stored.float_format
+            )
         # Past the type's range, infinity is the nearest value.
-        overflow = np.ldexp(2.0, stored.format.max_exponent)
+        overflow = np.ldexp(2.0, stored.float_format.max_exponent)
         error = (np.clip(got, -overflow, overflow) - np.clip(expected, -overflow, overflow)) - rest
         excess = np.abs(error) - slack
         z = np.where(excess <= 0, 0, np.copysign(excess / unit, error * np.sign(expected)))

@@ -60,7 +60,7 @@ class _FloatInputs:
         self.rng = rng
         self.dimensions = [_dimensions(problem, operand) for operand in ("a", "b", "c")]
         self.k = max(problem.shape.k, 1)
-        self.storage, self.accumulator = problem.dtype.format, arithmetic.accumulator.format
+        self.storage, self.accumulator = problem.dtype.float_format, arithmetic.accumulator.float_format
         self.max_exponent = min(self.storage.max_exponent, self.accumulator.max_exponent)
         self.wide = np.float64 if problem.dtype is DType.F64 else np.float32
         self.alpha, self.beta = abs(problem.alpha), abs(problem.beta)

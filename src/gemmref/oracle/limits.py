@@ -45,7 +45,7 @@ def limits_for(model: Model, arithmetic: Arithmetic, independent_elements: int, 
 
 def growth(model: Model, arithmetic: Arithmetic, terms: int) -> float:
     """The error of a sum of `terms` products, with alpha and beta, as a share of its magnitude."""
-    step = arithmetic.accumulator.format.unit_roundoff * (2 if arithmetic.truncates else 1)
+    step = arithmetic.accumulator.float_format.unit_roundoff * (2 if arithmetic.truncates else 1)
     if model is Model.WORST_CASE:
         return math.expm1(min((terms + 2) * math.log1p(step), 700))
     return step * (terms + 2 if arithmetic.truncates else math.sqrt(terms + 2))
@@ -58,7 +58,7 @@ def half_ulp(values: Array, number_format: FloatFormat) -> Array:
 
 
 def _least_step(arithmetic: Arithmetic) -> float:
-    sums = arithmetic.accumulator.format
+    sums = arithmetic.accumulator.float_format
     return sums.smallest_normal if arithmetic.flushes_subnormals else sums.smallest_subnormal
 
 
@@ -91,7 +91,7 @@ def activation_error(activation: Activation, x: Array, y: Array, arithmetic: Ari
         Function.HARD_SWISH: np.abs(x),
         Function.GELU: np.abs(x),
     }
-    sums = arithmetic.accumulator.format
+    sums = arithmetic.accumulator.float_format
     size = np.maximum(np.abs(y), terms.get(function, 0.0))
     ulp: Array = np.maximum(2 * sums.unit_roundoff * size, _least_step(arithmetic))
     return _ULPS.get(function, 0) * ulp

@@ -125,7 +125,7 @@ class Layers:
             yield self._draft(self.ragged, Inputs.POSITIVE, beta=1.0)
             return
         yield from self._mantissa_probes()
-        storage, sums = self.dtype.format, self.arithmetic.accumulator.format
+        storage, sums = self.dtype.float_format, self.arithmetic.accumulator.float_format
         even, odd = self.whole._replace(k=self.whole.k // 2 * 2), self.ragged._replace(k=self.ragged.k | 1)
         for shape, beta in ((even, 0.0), (odd, 1.0)):
             for kind in (Inputs.HUGE, Inputs.TINY, Inputs.LOPSIDED, Inputs.CANCELLING, Inputs.NONFINITE):
@@ -142,8 +142,8 @@ class Layers:
 
     def _mantissa_probes(self) -> Iterator[Draft]:
         """With one product in each sum, any few bits that an operand or a scalar loses show at any K."""
-        storage, sums = self.dtype.format, self.arithmetic.accumulator.format
-        scalar = (self.arithmetic.scalar or self.arithmetic.accumulator).format
+        storage, sums = self.dtype.float_format, self.arithmetic.accumulator.float_format
+        scalar = (self.arithmetic.scalar or self.arithmetic.accumulator).float_format
         # As far from 1 as the types let a scalar be while its term still counts, and as near as they can tell.
         exponent = max(scalar.min_exponent * 3 // 4, min(storage.min_exponent * 3 // 4, -30))
         tiny, huge = (_short(1.4 * 2.0**power) for power in (exponent, min(-exponent, storage.max_exponent * 5 // 4)))

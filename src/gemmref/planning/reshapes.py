@@ -19,7 +19,8 @@ def reshape_cases(subject: Reshape, config: Config, dtype: DType, shapes: Sequen
         (outers[index % len(outers)], depths[-1 - index % len(depths)])
         for index in range(max(len(outers), len(depths)))
     ]
-    own = [Shape(*((outer, 1) if subject.side == "a" else (1, outer)), k, 1 + outer % 3) for outer, k in sizes]
+    axis = "m" if subject.side == "a" else "n"
+    own = [Shape(1, 1, k, 1 + outer % 3)._replace(**{axis: outer}) for outer, k in sizes]
     for index, shape in enumerate(shapes or own):
         placement = Placement(1, 3, 5) if index % 2 else DENSE
         case = Case(subject.name, config, Problem(shape, dtype).but(**{subject.side: placement}), Inputs.EXACT)

@@ -1,6 +1,7 @@
 """The suite's options, and the order that the controller makes of them for every worker."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -133,7 +134,7 @@ def read_order(config: pytest.Config) -> Order:
 def describe_selection(config: pytest.Config, order: Order) -> dict[str, str]:
     """Two runs that agree in this must run the same cases. Files count by name, so that a lost row shows."""
     option = config.option
-    described = {
+    described: dict[str, Sequence[str]] = {
         "subjects": sorted(load_subject(spec).name for spec in order.selection.subjects),
         "dtypes": sorted(order.selection.dtypes),
         "shapes": [path.name for path in option.gemm_shapes],

@@ -23,6 +23,7 @@ from gemmref.runner.diagnosis import explain
 from gemmref.runner.process import DeviceProcess
 from gemmref.runner.runner import Runner, RunSettings, unsupported
 from gemmref.runner.stopwatch import measure
+from gemmref.selection.catalog import DEFAULT_SUBJECTS
 
 _BUILD_VARIABLES = ("PYOPENCL_BUILD_OPTIONS", "POCL_EXTRA_BUILD_FLAGS", "POCL_WORK_GROUP_METHOD", "GEMMREF_TUNED")
 _TIMED_TOGETHER = 64  # cases that share their device processes; results come in after each lot
@@ -104,7 +105,9 @@ class Workbench:
         order, cache = self.order, self.order.cache_folder
         if order.compiles_afresh and not cache:
             cache = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="gemmref-cache-"))
-        settings = RunSettings(order.seed, order.timeout, cache, shares_cpu=bool(self._worker) and not order.is_farm)
+        shares_cpu = bool(self._worker) and not order.is_farm
+        outside_kernels = not set(order.selection.subjects) <= set(DEFAULT_SUBJECTS)
+        settings = RunSettings(order.seed, order.timeout, cache, shares_cpu, generic_groups=outside_kernels)
         return {name: self._resources.enter_context(Runner(device, settings)) for name, device in self.devices.items()}
 
     @cached_property

@@ -6,6 +6,7 @@ from gemmref.core.paths import KERNELS
 from gemmref.core.result import Ceilings
 from gemmref.opencl.launch import KernelLaunch
 from gemmref.opencl.runtime import Runtime
+from gemmref.opencl.source import Defines
 from gemmref.opencl.timing import time_calls
 from gemmref.opencl.workspace import Workspace
 
@@ -17,7 +18,7 @@ def measure_ceilings(runtime: Runtime) -> Ceilings:
     device, workspace = runtime.device, Workspace(runtime)
     on_cpu = device.kind == "cpu"
     width = device.vector_width if on_cpu and device.vector_width in (4, 8, 16) else 4
-    defines = {"VECTOR": f"float{width}", "CHAINS": _CHAINS, "STEPS": _STEPS}
+    defines: Defines = {"VECTOR": f"float{width}", "CHAINS": _CHAINS, "STEPS": _STEPS}
     items = device.compute_units * (256 if on_cpu else 2048)
     nbytes = min(_COPY_BYTES, device.max_allocation // 2 >> 20 << 20)
     source, target = workspace.scratch(nbytes), workspace.scratch(nbytes)

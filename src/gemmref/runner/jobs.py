@@ -40,6 +40,12 @@ def outcome(runtime: Runtime, entry: Entry, checks: Callable[[], Errors | None])
     return result.but(chosen=load_subject(entry.spec).chosen(runtime.device, entry.case.problem))
 
 
+def be_ready(runtime: Runtime) -> None:
+    """Returns once the device has done a little work. If its context is lost, the process ends here."""
+    Workspace(runtime).scratch(1)
+    runtime.queue.finish()
+
+
 def validate(runtime: Runtime, entry: Entry, seed: int) -> Result:
     subject, case = load_subject(entry.spec), entry.case
 

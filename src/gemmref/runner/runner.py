@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,8 +32,6 @@ _SANITIZER_REPORT = re.compile(r"^\S.*\n\s+Kernel: .*(\n[ \t].*)*", re.MULTILINE
 # Oclgrind names the right line, but quotes another: it ignores #line when it looks up the text.
 _MISQUOTED_LINE = re.compile(r"(At line .*):\n.*")
 _MAY_RUN_OPTIMISED = ("Oclgrind cannot build", "Oclgrind cannot simulate")
-# After these the child's memory or its context may be damaged.
-_SPOILS_PROCESS = (Check.MEMORY, Check.LAUNCH)
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,18 @@ def unsupported(device: DeviceInfo, entry: Entry) -> str | None:
     if 40 * shape.elements + 96 * min(m, 192) * n * batch > device.host_memory:  # copies, and float64 for the reference
         return "the host has too little memory to check it"
     return None
+
+
+def recover(process: DeviceProcess, results: Iterable[Result]) -> None:
+    """Replaces a child whose memory may be damaged, or whose context is lost."""
+    checks = {result.check for result in results}
+    if Check.MEMORY in checks:
+        process.close()
+    elif Check.LAUNCH in checks:
+        output = process.output
+        with suppress(CheckFailed):
+            process.call(_BASE_TIMEOUT, jobs.be_ready)
+        process.output = output
 
 
 class Runner:
@@ -107,8 +118,7 @@ class Runner:
             result = process.call(timeout, jobs.validate, entry, self.settings.seed)
         except CheckFailed as failure:
             return jobs.failed(entry.case, failure)
-        if result.check in _SPOILS_PROCESS:
-            process.close()
+        recover(process, [result])
         return result
 
     def _sanitize(self, entry: Entry) -> Result:
@@ -140,33 +150,6 @@ class Runner:
             verb = {Check.BUILD: "build", Check.HANG: "finish"}.get(result.check, "run")
             return _unchecked(case, f"Oclgrind cannot {verb} the kernel", result.message)
         return result
-
-    def time_round(self, groups: Sequence[Sequence[Entry]], seconds: float, thorough: bool) -> list[list[Result]]:
-        """Times every case once, in a fresh process. The cases of a group take turns."""
-        with DeviceProcess(self.device, self.settings.environment(alone=True)) as process:
-            return [self._time_group(process, group, seconds, thorough) for group in groups]
-
-    def _time_group(
-        self, process: DeviceProcess, group: Sequence[Entry], seconds: float, thorough: bool
-    ) -> list[Result]:
-        reasons = {entry: unsupported(self.device, entry) for entry in group}
-        runnable = [entry for entry in group if not reasons[entry]]
-        timeout = sum(self.settings.timeout_for(entry.case.problem.shape, runs=8) for entry in runnable)
-        try:
-            results = (
-                process.call(timeout, jobs.time_together, runnable, self.settings.seed, seconds, thorough)
-                if runnable
-                else []
-            )
-        except CheckFailed as failure:
-            results = [jobs.failed(entry.case, failure) for entry in runnable]
-        if any(result.check in _SPOILS_PROCESS for result in results):
-            process.close()
-        timed = iter(results)
-        return [
-            Result(e.case.id, Status.UNSUPPORTED, message=reason) if (reason := reasons[e]) else next(timed)
-            for e in group
-        ]
 
 
 def _unchecked(case: Case, reason: str, detail: str = "") -> Result:

@@ -14,7 +14,8 @@ from gemmref.subjects.reshape import ReshapeLhs, ReshapeRhs
 from gemmref.subjects.subject import Subject
 
 RESHAPES = (ReshapeLhs, ReshapeRhs)
-_BUILT_IN: dict[str, type[Subject]] = {kind.name: kind for kind in (*STRATEGIES, Auto, *RESHAPES)}
+_KINDS: tuple[type[Subject], ...] = (*STRATEGIES, Auto, *RESHAPES)
+_BUILT_IN = {kind.name: kind for kind in _KINDS}
 # What a plain run tests.
 DEFAULT_SUBJECTS = tuple(_BUILT_IN)
 _NAMED: dict[str, type[Subject]] = {**_BUILT_IN, CLBlast.name: CLBlast}

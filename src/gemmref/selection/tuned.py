@@ -2,7 +2,7 @@
 
 import math
 import os
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -17,6 +17,7 @@ from gemmref.core.problem import Shape
 from gemmref.core.record import decode_versioned
 
 FORMAT = 1
+RIVALS_UP_TO = 2.0
 TABLES_VARIABLE = "GEMMREF_TUNED"  # users' own tables: paths, separated as in PATH
 
 
@@ -26,6 +27,8 @@ class TunedEntry(msgspec.Struct, frozen=True):
     subject: str
     config: Config
     seconds: float
+    # Other validated configs' times as multiples of the winner's, up to RIVALS_UP_TO, by `subject/config` as in ids.
+    rivals: dict[str, float] = {}
 
 
 class TunedTable(msgspec.Struct, frozen=True):
@@ -60,10 +63,12 @@ def entries_for(device: DeviceInfo) -> list[TunedEntry]:
     return [entry for table in (*own, *shipped_tables()) if table.device == device.identity for entry in table.entries]
 
 
-def _coordinates(shape: Shape) -> list[float]:
-    """A batch adds blocks as a larger result does. K matters less than M and N, and past some size none matters."""
+@lru_cache(maxsize=4096)
+def _coordinates(shape: Shape) -> tuple[float, ...]:
+    """A batch adds blocks as a larger result does, and past some size none matters. Aligned rows load faster."""
     m, n, k, batch = (math.log2(max(size, 1)) for size in shape)
-    return [min(m + batch / 2, 13), min(n + batch / 2, 13), min(k, 15) / 2]
+    alignment = math.log2(math.gcd(shape.n, shape.k, 8))
+    return min(m + batch / 2, 13), min(n + batch / 2, 13), 0.75 * min(k, 15), 0.5 * alignment
 
 
 def distance(one: Shape, other: Shape) -> float:

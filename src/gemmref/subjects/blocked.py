@@ -86,7 +86,7 @@ class Blocked(SplitStrategy):
     def defines(self, device: DeviceInfo, problem: Problem, settings: Settings) -> Defines:
         hints = {"PREFETCH": 1} if device.kind == "cpu" and "Portable" in device.platform else {}
         fixed = {name.upper(): settings[name] for name in ("m0", "n0", "pack_a", "pack_b")}
-        return {**fixed, "MAX_DEPTH": _MAX_DEPTH, **hints}
+        return {**fixed, "MAX_DEPTH": _MAX_DEPTH, "A_ALIGNED": 0, "B_ALIGNED": 0, **hints}
 
     def _cut(self, device: DeviceInfo, shape: Shape, settings: Settings) -> _Cut:
         return _cut(shape, device.compute_units, settings["m0"], settings["n0"], settings["slab_n"])

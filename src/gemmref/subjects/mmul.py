@@ -93,7 +93,7 @@ class Mmul(SplitStrategy):
         return super().obstacle(device, problem, config)
 
     def defines(self, device: DeviceInfo, problem: Problem, settings: Settings) -> Defines:
-        defines = dict(super().defines(device, problem, settings))
+        defines = {**super().defines(device, problem, settings), "A_ALIGNED": 1, "B_ALIGNED": 1}  # or are copied
         if settings["instruction"] == Instruction.WGMMA:
             count = settings["warp_n"] // 2
             sums = ",".join(f"%{index}" for index in range(count))
@@ -107,8 +107,7 @@ class Mmul(SplitStrategy):
         return _retarget if settings["instruction"] == Instruction.WGMMA else None
 
     def _unaligned(self, problem: Problem) -> list[Side]:
-        layouts = {side: problem.layout(side) for side in SIDES}
-        return [side for side, x in layouts.items() if (x.offset | x.ld | x.plane_pad | x.stride) % self.run]
+        return [side for side in SIDES if not problem.layout(side).is_aligned(self.run)]
 
     def replacements(self, workspace: Workspace, problem: Problem) -> dict[str, Reshaping]:
         return {side: plan_alignment(workspace, problem, side, self.run) for side in self._unaligned(problem)}

@@ -58,7 +58,7 @@ def rhs_blocks(settings: Settings) -> Blocks:
 
 
 class PanelStrategy(Strategy):
-    sources = ("panel_multiply.cl", "reshape.cl")
+    sources: tuple[str, ...] = ("panel_multiply.cl", "reshape.cl")
     dtypes = tuple(DType)
 
     @abstractmethod

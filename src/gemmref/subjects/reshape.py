@@ -12,6 +12,7 @@ from gemmref.core.dtypes import DType
 from gemmref.core.paths import KERNELS
 from gemmref.core.problem import Layout, Problem, Shape, ceil_div, round_up
 from gemmref.opencl.launch import KernelLaunch, Launch
+from gemmref.opencl.source import Defines
 from gemmref.opencl.workspace import Workspace
 from gemmref.subjects.arguments import pack_gemm, planes_define
 from gemmref.subjects.strategy import Strategy
@@ -86,7 +87,7 @@ def _plan(
     stored = problem.layout(side)
     lines, k = (stored.rows, stored.columns) if source.along_k else (stored.columns, stored.rows)
     buffer = workspace.scratch(reshaped_bytes(layout, problem.dtype), for_image=blocks.export_to_cl_image)
-    defines = {
+    defines: Defines = {
         **dict.fromkeys(("T", "ACC"), _BITS[problem.dtype.numpy.itemsize]),
         "SCALAR": "float",
         "WIDTH": blocks.width,

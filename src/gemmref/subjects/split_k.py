@@ -15,7 +15,7 @@ from gemmref.opencl.runtime import Patch
 from gemmref.opencl.source import Defines
 from gemmref.opencl.workspace import Workspace
 from gemmref.subjects.arguments import pack_gemm, type_defines
-from gemmref.subjects.reshape import Reshaping, plain_form
+from gemmref.subjects.reshape import SIDES, Reshaping, Side, plain_form
 from gemmref.subjects.strategy import Strategy, group_obstacle
 from gemmref.subjects.subject import Tile
 
@@ -48,7 +48,16 @@ class SplitStrategy(Strategy):
         values: dict[str, int | str] = {
             name.upper(): settings[name] for name in settings if name != GROUPS_PER_UNIT.name
         }
-        return values | {"PACKED": _PACKED[self.run * problem.dtype.numpy.itemsize]}
+        a, b = (self._has_aligned_runs(problem, side, settings) for side in SIDES)
+        if device.kind == "cpu":  # it gains nothing by the mixed variants, each of which is a program to compile
+            a = b = a and b
+        packed = _PACKED[self.run * problem.dtype.numpy.itemsize]
+        return values | {"PACKED": packed, "A_ALIGNED": int(a), "B_ALIGNED": int(b)}
+
+    def _has_aligned_runs(self, problem: Problem, side: Side, settings: Settings) -> bool:
+        layout, block = problem.layout(side), self.block(settings)
+        lines_in_runs = (layout.columns | (block.m if side == "a" else block.n)) % self.run == 0
+        return layout.is_aligned(self.run) and bool(plain_form(problem, side).along_k or lines_in_runs)
 
     def patch(self, settings: Settings) -> Patch | None:
         return None

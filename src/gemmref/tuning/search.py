@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
+from gemmref.core.config import Config
 from gemmref.core.problem import Shape
-from gemmref.selection.tuned import distance
+from gemmref.selection.tuned import distance, entries_for
 from gemmref.subjects.strategy import Strategy
+from gemmref.subjects.subject import Subject
 from gemmref.tuning.finals import Costs, expected_seconds
 from gemmref.tuning.journal import Record, digest
 from gemmref.tuning.lab import Lab
@@ -101,10 +103,18 @@ class Search:
     def _shipped(self) -> Iterator[Candidate]:
         subjects = self._task.subjects
         yield from map(self._task.usual, subjects)
-        # A strategy's full list ends with sizes that suit real devices; a manifest's is its whole space.
-        lists = {s: s.configs("full")[::-1] if isinstance(s, Strategy) else s.configs("quick") for s in subjects}
+        lists = {subject: self._promising(subject) for subject in subjects}
         listed = ([Candidate(subject.spec, config) for config in configs] for subject, configs in lists.items())
         yield from filter(None, itertools.chain(*itertools.zip_longest(*listed)))
+
+    def _promising(self, subject: Subject) -> list[Config]:
+        """The quick tier's configs are chosen for their edges, so they count only where there is no other strategy."""
+        quick = subject.configs("quick")
+        # A strategy's full list adds sizes that suit real devices; a manifest's is its whole space.
+        real = subject.configs("full")[len(quick) :] if isinstance(subject, Strategy) else []
+        entries = entries_for(self._task.device)
+        tuned = [each.config for each in entries if (each.subject, each.dtype) == (subject.name, self._task.dtype)]
+        return [*real, *dict.fromkeys(map(subject.space.checked, tuned)), *(quick if self._task.only else ())]
 
     def _is_wanted(self, candidate: Candidate) -> bool:
         return candidate not in self._taken and any(self._task.searchable(candidate, shape) for shape in self._shapes)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from gemmref.core.config import config_label
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import Shape
-from gemmref.selection.tuned import FORMAT, TunedEntry, TunedTable, load_table, save_table
+from gemmref.selection.tuned import FORMAT, RIVALS_UP_TO, TunedEntry, TunedTable, load_table, save_table
 from gemmref.tuning.finals import Winner
-from gemmref.tuning.task import Task
+from gemmref.tuning.journal import Journal
+from gemmref.tuning.task import Candidate, Task
 
 
 def entries_to_merge(path: Path, task: Task) -> list[TunedEntry]:
@@ -20,9 +22,27 @@ def entries_to_merge(path: Path, task: Task) -> list[TunedEntry]:
     return table.entries
 
 
-def write_table(path: Path, task: Task, winners: Mapping[Shape, Winner], merge: bool) -> None:
+def _rivals(task: Task, journal: Journal, shape: Shape, winner: Candidate, sound: set[Candidate]) -> dict[str, float]:
+    records = {
+        each: journal.find("time", each, str(shape)) or journal.find("sweep", each, str(shape)) for each in sound
+    }
+    costs = {each: record.cost(task.constant_rhs) for each, record in records.items() if record and not record.failure}
+    ratios = {each: max(cost / costs[winner], 1) for each, cost in costs.items() if winner in costs and each != winner}
+    ranked = sorted(ratios.items(), key=lambda pair: (pair[1], pair[0]))
+    return {
+        f"{spec}/{config_label(config)}": round(ratio, 2) for (spec, config), ratio in ranked if ratio < RIVALS_UP_TO
+    }
+
+
+def write_table(path: Path, task: Task, winners: Mapping[Shape, Winner], journal: Journal, merge: bool) -> None:
     """With `merge`, entries for other shapes and types are kept."""
     entries = {(entry.shape, entry.dtype): entry for entry in (entries_to_merge(path, task) if merge else [])}
+    # Only a config that has won somewhere has passed the oracle.
+    earlier = (Candidate(entry.subject, entry.config) for entry in entries.values() if entry.dtype == task.dtype)
+    sound = {*earlier, *(winner.candidate for winner in winners.values())} - set(journal.failures)
     for shape, winner in winners.items():
-        entries[shape, task.dtype] = TunedEntry(shape, task.dtype, *winner.candidate, float(f"{winner.seconds:.4g}"))
+        rivals = _rivals(task, journal, shape, winner.candidate, sound)
+        entries[shape, task.dtype] = TunedEntry(
+            shape, task.dtype, *winner.candidate, float(f"{winner.seconds:.4g}"), rivals
+        )
     save_table(TunedTable(FORMAT, task.device.identity, task.device.driver, list(entries.values())), path)

@@ -93,7 +93,10 @@ def _float_type(key: str, name: str) -> DType:
 
 def _check_arithmetic(manifest: Manifest) -> None:
     storage, sums = manifest.storage, manifest.sums
-    if sums.format.precision < storage.format.precision or sums.format.max_exponent < storage.format.max_exponent:
+    if (
+        sums.float_format.precision < storage.float_format.precision
+        or sums.float_format.max_exponent < storage.float_format.max_exponent
+    ):
         raise UsageError(f"the accumulator {sums} cannot hold every {storage} value")
     if not all(math.isfinite(scalar or 0) for scalar in (manifest.alpha, manifest.beta)):
         raise UsageError("alpha and beta must be finite")

@@ -119,7 +119,7 @@ class ManifestSubject(Subject):
         """The narrowest type that alpha or beta passes through."""
         scalars = [x for x in self._arguments if isinstance(x, Number) and set(SCALARS) & set(x.expression.names)]
         types = [self._manifest.sums, *(FLOAT_TYPES[scalar.type] for scalar in scalars)]
-        return min(types, key=lambda dtype: dtype.format.precision)
+        return min(types, key=lambda dtype: dtype.float_format.precision)
 
     def _defines(self, config: Config) -> dict[str, int | float]:
         return self._program.numbers | self.space.settings(config)
