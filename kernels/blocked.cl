@@ -32,7 +32,7 @@ INLINE Sums gather(const Operand x, const bool along_k, const int line, const in
         const int at_line = line + (along_k ? 0 : i), at_k = k + (along_k ? i : 0);
         values[i] = adjacent(x, at_line, at_k, k_end) > 0 ? LOAD(1, element(x, at_line, at_k)) : 0;
     }
-    return VLOAD(RUN, values);
+    return VLOAD(ACC, RUN, values);
 }
 
 // To [panel][k][run]. B is read row by row, as it lies.

@@ -26,7 +26,7 @@ INLINE Sums load_each(global const C_T *from, const int count)
     ACC values[RUN];
     EDGE_LOOP for (int i = 0; i < RUN; i++)
         values[i] = i < count ? LOAD(1, from + i) : 0;
-    return VLOAD(RUN, values);
+    return VLOAD(ACC, RUN, values);
 }
 
 // The same, in one load where that can be.
@@ -54,7 +54,7 @@ INLINE void store_some(const Sums sums, global D_T *to, const int count)
         return;
     }
     ACC values[RUN];
-    VSTORE(RUN, sums, values);
+    VSTORE(ACC, RUN, sums, values);
     EDGE_LOOP for (int i = 0; i < RUN - 1; i++)
         if (i < count)
             STORE(1, values[i], to + i);

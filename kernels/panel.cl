@@ -58,7 +58,7 @@ INLINE bool has_whole_runs(const Form form, const int panel, const int lines)
 
 INLINE void read_run(ACC *run, global const T *from, const int length)
 {
-#define READ_VECTOR(width) case width: VSTORE(width, LOAD(width, from), run); return;
+#define READ_VECTOR(width) case width: VSTORE(ACC, width, LOAD(width, from), run); return;
     switch (length) { FOR_VECTOR_WIDTHS(READ_VECTOR) }
     UNROLL for (int i = 0; i < length; i++)
         run[i] = LOAD(1, from + i);

@@ -34,7 +34,7 @@ INLINE void read_image_run(ACC *run, read_only image2d_t image, const int index,
 INLINE void add_products(const Gemm gemm, Sums sums[M0], const ACC lhs[M0], const ACC rhs[N0])
 {
     UNROLL for (int i = 0; i < M0; i++)
-        sums[i] = multiply_add(gemm, lhs[i], VLOAD(N0, rhs), sums[i]);
+        sums[i] = multiply_add(gemm, lhs[i], VLOAD(ACC, N0, rhs), sums[i]);
 }
 
 kernel void multiply(const Gemm gemm, global const T *restrict a, RHS_OPERAND b, global const C_T *c, global D_T *d)

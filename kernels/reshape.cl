@@ -7,7 +7,7 @@
 
 INLINE void write_run(const T *run, global T *to, const int length)
 {
-#define WRITE_VECTOR(width) case width: VSTORE(width, VLOAD(width, run), to); return;
+#define WRITE_VECTOR(width) case width: VSTORE(ACC, width, VLOAD(ACC, width, run), to); return;
     switch (length) { FOR_VECTOR_WIDTHS(WRITE_VECTOR) }
     UNROLL for (int i = 0; i < length; i++)
         to[i] = run[i];

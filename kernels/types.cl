@@ -29,10 +29,29 @@
 #define SUFFIX_8 8
 #define SUFFIX_16 16
 #define CONVERT(type, width, values) JOIN(convert_, WIDE(type, width))(values)
-#define VLOAD(width, from) PASTE(vload, width)(0, from)
-#define VSTORE(width, values, to) PASTE(vstore, width)(values, 0, to)
+
+// VLOAD gives a vector of `type`, converting if it must.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+// PoCL's vloadn and vstoren move a wide vector in pieces. Plain elements, its compiler joins into one move.
+#define VLOAD(type, width, from) ((WIDE(type, width))(PASTE(ELEMENTS_, width)(type, (from))))
+#define ELEMENTS_1(type, from) (type)(from)[0]
+#define ELEMENTS_2(type, from) ELEMENTS_1(type, from), ELEMENTS_1(type, from + 1)
+#define ELEMENTS_3(type, from) ELEMENTS_2(type, from), ELEMENTS_1(type, from + 2)
+#define ELEMENTS_4(type, from) ELEMENTS_2(type, from), ELEMENTS_2(type, from + 2)
+#define ELEMENTS_8(type, from) ELEMENTS_4(type, from), ELEMENTS_4(type, from + 4)
+#define ELEMENTS_16(type, from) ELEMENTS_8(type, from), ELEMENTS_8(type, from + 8)
+#define VSTORE(type, width, values, to)                                       \
+    do {                                                                      \
+        const union { WIDE(type, width) vector; type each[width]; } stored = {values}; \
+        UNROLL for (int lane = 0; lane < width; lane++)                       \
+            (to)[lane] = stored.each[lane];                                   \
+    } while (0)
+#else
+#define VLOAD(type, width, from) CONVERT(type, width, PASTE(vload, width)(0, from))
+#define VSTORE(type, width, values, to) PASTE(vstore, width)(values, 0, to)
 #define vload1(offset, from) (*(from))
 #define vstore1(value, offset, to) (*(to) = (value))
+#endif
 
 #if defined(TYPE_F16) && !defined(HALF_SUMS)
 // These two need no cl_khr_fp16.
@@ -42,12 +61,12 @@
 // A bf16 is the upper half of a float. Ties round to even; a NaN must not round up into another kind.
 #define BITS(width, values) WIDE(as_uint, width)(values)
 #define ROUNDED(width, values) ((BITS(width, values) + 0x7FFFu + (BITS(width, values) >> 16 & 1u)) >> 16)
-#define LOAD(width, from) WIDE(as_float, width)(CONVERT(uint, width, VLOAD(width, from)) << 16)
+#define LOAD(width, from) WIDE(as_float, width)(VLOAD(uint, width, from) << 16)
 #define STORE(width, values, to) \
-    VSTORE(width, CONVERT(ushort, width, isnan(values) ? (WIDE(uint, width))0x7FC0 : ROUNDED(width, values)), to)
+    VSTORE(ushort, width, CONVERT(ushort, width, isnan(values) ? (WIDE(uint, width))0x7FC0 : ROUNDED(width, values)), to)
 #else
-#define LOAD(width, from) CONVERT(ACC, width, VLOAD(width, from))
-#define STORE(width, values, to) VSTORE(width, CONVERT(D_T, width, values), to)
+#define LOAD(width, from) VLOAD(ACC, width, from)
+#define STORE(width, values, to) VSTORE(D_T, width, CONVERT(D_T, width, values), to)
 #endif
 
 // Expands `action(n)` as a switch case for each vector width. The switch folds away, since widths are constants.

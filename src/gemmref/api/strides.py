@@ -46,7 +46,7 @@ def _stored(name: str, view: View, batches: Dimensions, rows: int, columns: int)
     if not (evenly_spaced and whole_elements and adjacent) or min(steps) < 0 or (transposed and name == "C"):
         lines = "rows" if name == "C" else "rows or columns"
         raise UsageError(
-            f"{name} (shape {view.shape}, strides {view.strides}) must have contiguous {lines} and evenly spaced batches"
+            f"{name} needs contiguous {lines} and evenly spaced batches, not strides {view.strides} for {view.shape}"
         )
     ld = row_step if rows > 1 else columns
     placement = Placement(view.offset // item, ld - columns, stride - rows * ld if stride else 0)

@@ -38,8 +38,8 @@ def run(args: argparse.Namespace) -> int:
         print(_describe(device))
     if not find_sanitizer():
         print(
-            "No sanitizer. Install gemmref's `sanitizer` extra (Linux x86-64), or `apt install oclgrind` and add a file "
-            "/etc/OpenCL/vendors/oclgrind.icd that holds the path of liboclgrind-rt-icd.so."
+            "No sanitizer. Install gemmref's `sanitizer` extra (Linux x86-64), or `apt install oclgrind` and add "
+            "a file /etc/OpenCL/vendors/oclgrind.icd that holds the path of liboclgrind-rt-icd.so."
         )
     print(f"Default: {find_device(None).index}")
     return 0

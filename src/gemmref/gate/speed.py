@@ -36,7 +36,7 @@ def process_levels(times: Sequence[Samples]) -> list[float]:
 
 
 def _trimmed(levels: Sequence[float]) -> list[float]:
-    """Sorted, with the lowest and highest fifth pulled in to their neighbours, so that one upset process does no harm."""
+    """Sorted, with the outer fifths pulled in to their neighbours, so that one upset process does no harm."""
     ordered, cut = sorted(levels), len(levels) // 5
     return [ordered[min(max(index, cut), len(ordered) - 1 - cut)] for index in range(len(ordered))]
 
@@ -83,8 +83,8 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
         change = Change.FASTER if shift < -threshold and significant else Change.SAME
     low, high = math.exp(shift - margin), math.exp(shift + margin)
     message = (
-        f"{change}: {seconds * 1e6:.1f} us before, {math.exp(new.level) * 1e6:.1f} us after, ratio {math.exp(shift):.3f} "
-        f"(90% interval {low:.3f} to {high:.3f}, threshold {math.exp(threshold):.3f}, "
+        f"{change}: {seconds * 1e6:.1f} us before, {math.exp(new.level) * 1e6:.1f} us after, "
+        f"ratio {math.exp(shift):.3f} (90% interval {low:.3f} to {high:.3f}, threshold {math.exp(threshold):.3f}, "
         f"{len(before.times)} and {len(levels)} processes)"
     )
     if before.chosen != after.chosen:

@@ -16,7 +16,7 @@ def _device_lines(device: DeviceRun, gated: bool) -> Iterator[str]:
     configs = {tuple(result.case.split("/")[:2]) for result in checked}
     yield (
         f"{device.name}: {len(checked)} cases checked over {len(configs)} configs, "
-        f"{sum(bool(result.times) for result in results)} timed, {sum(r.status is Status.FAILED for r in results)} failed"
+        f"{sum(bool(r.times) for r in results)} timed, {sum(r.status is Status.FAILED for r in results)} failed"
     )
     left_out = (result for result in results if result.status in (Status.UNSUPPORTED, Status.UNCHECKED))
     for (status, reason), count in Counter((r.status, r.message.partition("\n")[0]) for r in left_out).most_common():

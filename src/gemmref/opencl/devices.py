@@ -135,7 +135,7 @@ def _default(devices: list[DeviceInfo]) -> list[DeviceInfo]:
         return gpus
     if drivers := installed_gpu_drivers():
         raise UsageError(
-            f"a GPU driver is installed ({drivers[0]}) but shows no device. Mend the driver, or ask for the device `cpu`"
+            f"a GPU driver is installed ({drivers[0]}) but shows no device. Mend it, or ask for the device `cpu`"
         )
     return _matching(devices, "cpu")
 

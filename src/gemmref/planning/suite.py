@@ -111,7 +111,7 @@ class _SubjectPlan:
                 yield from planner.fit(planner.layers.activation(function))
 
     def _activations(self) -> list[Function]:
-        """Each is a program. The epilogue is shared, so in the quick tier one strategy takes all, and the others one."""
+        """Each is a program. The epilogue is shared, so in the quick tier only one strategy takes all."""
         if Feature.ACTIVATION not in self.subject.features:
             return []
         every = self.tier == "full" or self.subject.name == "native" or not self.built_in

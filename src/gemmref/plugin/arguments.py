@@ -1,7 +1,8 @@
 """Lets `pytest --gemm-shapes FILE` work for a file anywhere. It does nothing in a run without a --gemm option.
 
 pytest picks its root folder before it knows the suite's options, takes such a FILE for a test path, and then misses
-the suite's conftest.py. So this module is the package's one pytest entry point, and starts over with `--gemm-shapes=FILE`.
+the suite's conftest.py. So this module is the package's one pytest entry point, and starts over with
+`--gemm-shapes=FILE`.
 """
 
 from collections.abc import Sequence

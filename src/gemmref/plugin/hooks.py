@@ -31,7 +31,9 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
     option = config.option
     if option.tx and option.numprocesses is not None:
         raise pytest.UsageError("xdist drops --tx gateways when -n is given; give one or the other")
-    if option.tx:
+    if hasattr(config, "workerinput"):
+        option.tx = []  # it has parsed the controller's arguments, and must not start gateways of its own
+    elif option.tx:
         option.dist = "each"  # any other mode would share the cases out among the devices
     elif option.dist == "each":
         raise pytest.UsageError("--dist each is for --tx gateways; for several local devices, repeat --gemm-device")

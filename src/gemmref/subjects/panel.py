@@ -71,7 +71,7 @@ class PanelStrategy(Strategy):
         return bool(self.space.settings(config).get("half_sums"))
 
     def group(self, device: DeviceInfo, config: Config) -> tuple[int, int, int]:
-        """On a CPU a column of work-items shares one RHS panel in cache; on a GPU a row of them reads adjacent memory."""
+        """On a CPU a column of work-items shares an RHS panel in cache; on a GPU a row reads adjacent memory."""
         x, y = (1, 8) if device.kind == "cpu" else (16, 4)
         settings = self.space.settings(config)
         return settings.get("group_x") or x, settings.get("group_y") or y, 1
