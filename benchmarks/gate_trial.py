@@ -19,7 +19,7 @@ from gemmref.gate.policy import Policy
 from gemmref.runner import lock
 from gemmref.runner.discovery import find_device
 from gemmref.runner.runner import Runner, RunSettings
-from gemmref.runner.stopwatch import PROCESSES, measure
+from gemmref.runner.stopwatch import measure
 from gemmref.selection.catalog import load_subject
 
 percent = float(sys.argv[1])
@@ -46,7 +46,11 @@ def as_unchanged(result: Result) -> Result:
 
 
 def run(entries: list[Entry], gate: DeviceGate | None) -> list[Result]:
-    is_settled = gate and (lambda result, again: gate.is_settled(as_unchanged(result), again))
+    def is_settled(result: Result, again: bool) -> bool:
+        return (
+            gate.is_settled(as_unchanged(result), again) if gate else Policy().is_steady(device.model, device, result)
+        )
+
     return [as_unchanged(result) for (result,) in measure(runner, [[entry] for entry in entries], is_settled)]
 
 
@@ -59,8 +63,7 @@ with lock.timing(device):
     slowed = padded(round(200 * percent / 100 / (longer.seconds / plain.seconds - 1)))
     previous = run(steady, None)
     for _ in range(runs):
-        baseline = [result.but(times=result.times[:PROCESSES]) for result in previous]
-        gate = DeviceGate(DeviceRun(device.model, device, "", benchmarks=baseline), device.model, Policy())
+        gate = DeviceGate(DeviceRun(device.model, device, "", benchmarks=previous), device.model, Policy())
         start = time.monotonic()
         *previous, planted = run([*steady, slowed], gate)
         durations.append(time.monotonic() - start)

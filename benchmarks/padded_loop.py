@@ -32,7 +32,7 @@ class PaddedLoop(Subject):
     def plan(self, workspace: Workspace, problem: Problem, config: Config) -> list[Launch]:
         m, n, k, _ = problem.shape
         arguments = (*map(np.int32, (n, k, k + config[0])), "a", "b", "d")
-        return [KernelLaunch("multiply", workspace.kernel(SOURCE, "gemm"), arguments, (n, m))]
+        return [KernelLaunch("multiply", workspace.kernel(SOURCE, "gemm"), arguments, (n, m), (16, 4))]
 
 
 SUBJECT = PaddedLoop()

@@ -14,7 +14,7 @@ from gemmref.core.record import Change, DeviceRun, Finding, Run, Verdict, load_r
 from gemmref.core.result import Result, Status
 from gemmref.gate.accuracy import compare_accuracy, program_of
 from gemmref.gate.policy import Policy
-from gemmref.gate.speed import compare_speed, default_tolerance, typical_variance
+from gemmref.gate.speed import compare_speed, typical_variance
 
 
 def load_baseline(path: Path) -> Run:
@@ -57,14 +57,14 @@ class DeviceGate:
     def speed(self, after: Result) -> Finding:
         if after.case not in self.timed:
             return Finding(after.case, Change.NEW, "new: the baseline has no time for it", after=after.seconds)
-        tolerance = default_tolerance(self.before.info)
-        if percent := self.policy.percent_for(self.name, after.case):
-            tolerance = tolerance._replace(percent=percent)
+        tolerance = self.policy.tolerance_for(self.name, self.before.info, after.case)
         return compare_speed(self.timed[after.case], after, tolerance, len(self.timed), self._prior)
 
     def is_settled(self, after: Result, measured_again: bool) -> bool:
         change = self.speed(after).change
-        return measured_again if change is Change.SLOWER else change is not Change.INCONCLUSIVE
+        if change in (Change.SLOWER, Change.INCONCLUSIVE):
+            return measured_again and change is Change.SLOWER
+        return self.policy.is_steady(self.name, self.before.info, after)
 
 
 @dataclass

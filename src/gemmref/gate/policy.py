@@ -8,8 +8,11 @@ from typing import Annotated
 
 import msgspec
 
+from gemmref.core.device import DeviceInfo
 from gemmref.core.errors import UsageError
 from gemmref.core.files import read_text
+from gemmref.core.result import Result
+from gemmref.gate.speed import Tolerance, default_tolerance, is_steady
 
 Percent = Annotated[float, msgspec.Meta(ge=0.1, le=1000)]
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
@@ -35,8 +38,12 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     threshold: list[Threshold] = []
     known_failure: list[KnownFailure] = []
 
-    def percent_for(self, device: str, case: str) -> float | None:
-        return next((rule.percent for rule in self.threshold if rule.covers(device, case)), None)
+    def tolerance_for(self, name: str, device: DeviceInfo, case: str) -> Tolerance:
+        usual = default_tolerance(device)
+        return next((usual._replace(percent=rule.percent) for rule in self.threshold if rule.covers(name, case)), usual)
+
+    def is_steady(self, name: str, device: DeviceInfo, result: Result) -> bool:
+        return is_steady(result, self.tolerance_for(name, device, result.case))
 
     def excuse_for(self, device: str, case: str) -> str:
         return next((rule.reason for rule in self.known_failure if rule.covers(device, case)), "")

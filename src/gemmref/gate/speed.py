@@ -17,6 +17,7 @@ FALSE_ALARM = 0.01  # for all of a device's cases together
 CONFIDENCE = 0.95  # with which a slowdown past the threshold must be ruled out
 _PRIOR_WEIGHT = 4  # degrees of freedom that the other cases' noise counts for
 _LEAST_NOISE = 1e-4
+_STEADY = 0.25  # a standard error, as a share of the threshold
 
 
 class Tolerance(NamedTuple):
@@ -24,6 +25,9 @@ class Tolerance(NamedTuple):
 
     percent: float
     seconds: float
+
+    def log_threshold(self, seconds: float) -> float:
+        return math.log1p(max(self.percent / 100, self.seconds / seconds))
 
 
 def default_tolerance(device: DeviceInfo) -> Tolerance:
@@ -59,6 +63,12 @@ def typical_variance(results: Iterable[Result]) -> float:
     return statistics.median([each.squares / (each.kept - 1) for each in estimates] or [0])
 
 
+def is_steady(result: Result, tolerance: Tolerance) -> bool:
+    """Whether its time is known well enough for a baseline, which a later run cannot measure again."""
+    level, squares, kept = _Estimate.of(process_levels(result.times))
+    return math.sqrt(squares / (kept - 1) / kept) <= _STEADY * tolerance.log_threshold(math.exp(level))
+
+
 def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: int, prior_variance: float) -> Finding:
     from scipy.special import stdtrit
 
@@ -68,7 +78,7 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
     variance = (old.squares + new.squares + _PRIOR_WEIGHT * prior_variance) / freedom
     error = max(math.sqrt(variance * (1 / old.kept + 1 / new.kept)), _LEAST_NOISE)
     shift, seconds = new.level - old.level, math.exp(old.level)
-    threshold = math.log1p(max(tolerance.percent / 100, tolerance.seconds / seconds))
+    threshold = tolerance.log_threshold(seconds)
     margin = stdtrit(freedom, CONFIDENCE) * error
     significant = abs(shift) > stdtrit(freedom, 1 - FALSE_ALARM / max(cases, 1)) * error
     halves = (levels[: len(levels) // 2], levels[len(levels) // 2 :])

@@ -135,7 +135,11 @@ class Workbench:
         self._validation_lock.close()
         self._validating = False
         runner, header, gate = self._runners[name], self._headers[name], self.order.gate
-        is_settled = gate.for_device(name, runner.device).is_settled if gate else None
+
+        def is_steady(result: Result, _: bool) -> bool:
+            return self.order.policy.is_steady(name, runner.device, result)
+
+        is_settled = gate.for_device(name, runner.device).is_settled if gate else is_steady
         # The other workers hold the lock until they have validated their last case.
         with lock.timing(runner.device, announce=False):
             groups = measure(runner, [[each.entry] for each in lot], is_settled)

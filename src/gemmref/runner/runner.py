@@ -20,6 +20,7 @@ from gemmref.selection.catalog import load_subject
 _BASE_TIMEOUT = 30.0
 _SLOWEST_FLOPS, _SLOWEST_ELEMENTS = 5e8, 2e6  # in a second: what the default timeout allows a large case
 _HANGS_TO_GIVE_UP = 3
+_PROGRAMS_IN_A_PROCESS = 12  # PoCL keeps some 10 MB for each, so the process is then replaced
 _CACHE_VARIABLES = (
     "POCL_CACHE_DIR",
     "CUDA_CACHE_PATH",
@@ -84,6 +85,7 @@ class Runner:
         self.device, self.settings = device, settings
         self.process = DeviceProcess(device, settings.environment(alone=not settings.shares_cpu))
         self._hangs: Counter[str] = Counter()  # in a row, by program
+        self._programs: set[str] = set()  # that the process holds
         self._sanitizers: dict[str, DeviceProcess] = {}  # by build options
 
     def __enter__(self) -> Self:
@@ -94,6 +96,7 @@ class Runner:
 
     def close(self) -> None:
         """Ends the children. They start again when they are needed."""
+        self._programs.clear()
         self.process.close()
         for sanitizer in list(self._sanitizers.values()):
             sanitizer.close()
@@ -108,6 +111,9 @@ class Runner:
             return jobs.failed(
                 case, CheckFailed(Check.HANG, f"not run: this kernel hung {_HANGS_TO_GIVE_UP} times in a row")
             )
+        if case.program not in self._programs and len(self._programs) >= _PROGRAMS_IN_A_PROCESS:
+            self.close()
+        self._programs.add(case.program)
         result = self._validate_in(self.process, entry)
         self._hangs[case.program] = self._hangs[case.program] + 1 if result.check is Check.HANG else 0
         return result

@@ -25,13 +25,15 @@ def _runs(device: DeviceInfo, problem: Problem, choice: Choice) -> bool:
 def _defaults(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
     m, n, k, batch = problem.shape
     if blocked := strategy("blocked").timed_config(device, problem.dtype):
-        _, n0, slab_k, slab_n, _, _ = blocked
+        m0, n0, slab_k, slab_n, _, _ = blocked
         if m <= 4:
             yield Choice(
                 "blocked",
                 (1 if m <= 1 else 4, n0, 16, min(slab_k * slab_n // 16, 4096), 1, 0),
                 "a CPU, and B is used once",
             )
+        if n <= 2 * n0 and problem.dtype is problem.dtype.usual_accumulator:
+            yield Choice("blocked", (m0, n0, slab_k, slab_n, 0, 1), "a CPU, and A is used too little to repay packing")
         yield Choice("blocked", blocked, "a CPU")
     if m <= 8:
         yield Choice("skinny", (1 if m <= 1 else 4, 8, 32, 4), "few rows: memory bandwidth is the limit")

@@ -1,0 +1,89 @@
+"""A fault planted in a built-in kernel must fail the quick tier's cases."""
+
+import shutil
+
+import pytest
+
+from gemmref.core.case import Mode
+from gemmref.core.paths import KERNELS
+from gemmref.core.result import Check, Status
+from gemmref.planning.suite import Selection, plan_run
+from gemmref.runner.discovery import find_device
+from gemmref.runner.runner import Runner, RunSettings
+
+# The start of the ids to run, the file, its right text, the wrong one, and the checks that may catch it.
+FAULTS = {
+    "reads C when beta is 0": ("native/4.4.4/f32", "epilogue.cl", "gemm.beta != 0 ?", "true ?", [Check.EXACT]),
+    "stores past the last row": ("native/4.4.4/f32", "epilogue.cl", "row >= gemm.m ||", "", [Check.MEMORY]),
+    "drops the K tail": (
+        "native/4.4.4/f32",
+        "panel_multiply.cl",
+        "k < gemm.k; k++",
+        "k < gemm.k && !whole; k++",
+        [Check.EXACT],
+    ),
+    "ignores the batch stride": ("native/4.4.4/f32", "problem.cl", "batch * matrix.stride", "0", [Check.EXACT]),
+    "wraps its index": (
+        "native/4.4.4/f32",
+        "problem.cl",
+        "row * matrix.ld",
+        "(row * matrix.ld & 0xFFFFFF)",
+        [Check.EXACT, Check.MEMORY],
+    ),
+    "reads past the last row": ("native/4.4.4/f32", "panel.cl", "line, lines - 1)", "line, lines)", [Check.SANITIZER]),
+    "truncates bf16": ("native/4.4.4/bf16", "types.cl", "+ 0x7FFFu", "", [Check.EXACT, Check.SCALED_ERROR]),
+    "wraps fixed-point sums": ("native/4.4.4/qs8", "arithmetic.cl", "add_sat(sums,", "(sums +", [Check.EXACT]),
+    "rounds ties down": (
+        "native/4.4.4/qasymm8",
+        "arithmetic.cl",
+        "(scaled + tie)",
+        "(scaled + tie - 1)",
+        [Check.EXACT],
+    ),
+    "leaves padding unset": ("reshape_lhs/2.3.2.0.0/f32", "reshape.cl", "k)] : 0;", "k)] : 1;", [Check.LAYOUT]),
+    "misses a barrier": ("tiled/32.32.8", "tiled.cl", "buffer = BUFFER - buffer;", "", [Check.SANITIZER]),
+    "drops the last split": (
+        "skinny/1.8.4.64/f32",
+        "split_k.cl",
+        "split < splits;",
+        "split < splits - 1;",
+        [Check.EXACT],
+    ),
+    "forgets earlier stretches": (
+        "blocked/6.32",
+        "blocked.cl",
+        "first ? sums[i][j]",
+        "true ? sums[i][j]",
+        [Check.EXACT],
+    ),
+    "misplaces chunks": (
+        "mmul/64.64.32.32.2",
+        "mmul.cl",
+        "i * rows_apart * 128",
+        "i * rows_apart * 128 + i % 2 * 16",
+        [Check.EXACT],
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_quick_tier_catches(tmp_path, monkeypatch, fault):
+    start, file, right, wrong, checks = FAULTS[fault]
+    kernels = shutil.copytree(KERNELS, tmp_path / "kernels")
+    text = (kernels / file).read_text()
+    assert text.count(right) == 1
+    (kernels / file).write_text(text.replace(right, wrong))
+    # Every device process, the sanitizer's too, imports this on start.
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import pathlib, gemmref.core.paths\ngemmref.core.paths.KERNELS = pathlib.Path({str(kernels)!r})\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    device = find_device(None)
+    entries = [e for e in plan_run(Selection(subjects=[start.split("/")[0]]), device) if e.case.id.startswith(start)]
+    entries = [e for e in entries if (e.case.mode is Mode.SANITIZED) == (Check.SANITIZER in checks)]
+    with Runner(device, RunSettings(shares_cpu=True)) as runner:
+        results = (runner.validate(entry) for entry in entries if entry.case.mode is not Mode.TIMED)
+        failure = next((result for result in results if result.status is Status.FAILED), None)
+    assert failure
+    assert failure.check in checks, failure.message
