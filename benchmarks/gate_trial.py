@@ -19,7 +19,7 @@ from gemmref.gate.policy import Policy
 from gemmref.runner import lock
 from gemmref.runner.discovery import find_device
 from gemmref.runner.runner import Runner, RunSettings
-from gemmref.runner.stopwatch import measure
+from gemmref.runner.stopwatch import GATE_PAUSE, measure
 from gemmref.selection.catalog import load_subject
 
 percent = float(sys.argv[1])
@@ -51,7 +51,9 @@ def run(entries: list[Entry], gate: DeviceGate | None) -> list[Result]:
             gate.is_settled(as_unchanged(result), again) if gate else Policy().is_steady(device.model, device, result)
         )
 
-    return [as_unchanged(result) for (result,) in measure(runner, [[entry] for entry in entries], is_settled)]
+    return [
+        as_unchanged(result) for (result,) in measure(runner, [[entry] for entry in entries], is_settled, GATE_PAUSE)
+    ]
 
 
 steady = [timed(name, shape) for name in ("native", "reshaped_rhs_only", "reshaped", "auto") for shape in SHAPES]

@@ -29,13 +29,14 @@ kernel void plain(int m, int n, int k, global const float *a, global const float
 
 
 def write_kernel(folder, times=1, step="x", finish="", name="plain"):
-    """A plain GEMM that does its work `times` over, passes each partial sum x through `step`, and then runs `finish`."""
+    """A plain GEMM that does its work `times` over, passes each partial sum x through `step`, then runs `finish`."""
     (folder / "plain.cl").write_text(
         f"#define TIMES {times}\n#define STEP(x) ({step})\n#define FINISH {finish}\n{KERNEL}"
     )
     manifest = folder / "plain.toml"
     manifest.write_text(
-        f'name = "{name}"\nsource = "plain.cl"\nkernel = "plain"\ndtype = "f32"\nargs = ["m", "n", "k", "a", "b", "c"]\n'
+        f'name = "{name}"\nsource = "plain.cl"\nkernel = "plain"\ndtype = "f32"\n'
+        'args = ["m", "n", "k", "a", "b", "c"]\n'
         'global = ["round_up(n, 4)", "round_up(m, 4)"]\nlocal = [4, 4]\n'
     )
     return manifest

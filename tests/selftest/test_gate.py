@@ -76,6 +76,13 @@ def test_a_slowdown_that_does_not_repeat_is_not_slower():
     assert changes(gated(record(0), run))[0] is Change.INCONCLUSIVE
 
 
+def test_on_a_cpu_a_spell_of_disturbance_is_not_a_regression():
+    cpu = DeviceInfo("Many Cores", kind="cpu")
+    run = record(1, {0: 1.6, 1: 1.15}, processes=17, device=cpu)
+    run.devices[0].benchmarks[0].times[14:] = record(2).devices[0].benchmarks[0].times[:3]
+    assert changes(gated(record(0, device=cpu), run))[:2] == [Change.SAME, Change.SLOWER]
+
+
 def test_a_threshold_applies_to_its_cases_only():
     policy = Policy([Threshold(case="*/1x64x64/*", percent=20), Threshold(case="tiled/*", percent=5)])
     run = gated(record(0), record(1, {0: 1.1, 1: 1.1}), policy)

@@ -14,7 +14,7 @@ from gemmref.core.record import Change, DeviceRun, Finding, Run, Verdict, load_r
 from gemmref.core.result import Result, Status
 from gemmref.gate.accuracy import compare_accuracy, program_of
 from gemmref.gate.policy import Policy
-from gemmref.gate.speed import compare_speed, typical_variance
+from gemmref.gate.speed import compare_speed, default_tolerance, typical_variance
 
 
 def load_baseline(path: Path) -> Run:
@@ -52,7 +52,7 @@ class DeviceGate:
 
     @cached_property
     def _prior(self) -> float:
-        return typical_variance(self.timed.values())
+        return typical_variance(self.timed.values(), default_tolerance(self.before.info))
 
     def speed(self, after: Result) -> Finding:
         if after.case not in self.timed:

@@ -16,6 +16,7 @@ from gemmref.core.result import Result, Samples
 FALSE_ALARM = 0.01  # for all of a device's cases together
 CONFIDENCE = 0.95  # with which a slowdown past the threshold must be ruled out
 _PRIOR_WEIGHT = 4  # degrees of freedom that the other cases' noise counts for
+_LEAST_PROCESSES = 3
 _LEAST_NOISE = 1e-4
 _STEADY = 0.25  # a standard error, as a share of the threshold
 
@@ -25,18 +26,28 @@ class Tolerance(NamedTuple):
 
     percent: float
     seconds: float
+    shared: bool = False  # other work on the machine can slow the device for many seconds on end
 
     def log_threshold(self, seconds: float) -> float:
         return math.log1p(max(self.percent / 100, self.seconds / seconds))
 
 
 def default_tolerance(device: DeviceInfo) -> Tolerance:
-    return Tolerance(8, 10e-6) if device.kind == "cpu" else Tolerance(2, 1.5e-6)
+    return Tolerance(8, 10e-6, shared=True) if device.kind == "cpu" else Tolerance(2, 1.5e-6)
 
 
 def process_levels(times: Sequence[Samples]) -> list[float]:
     """The log of each process's lower quartile: interference only ever adds time."""
     return [math.log(sorted(samples.seconds)[len(samples.seconds) // 4]) for samples in times]
+
+
+def _undisturbed(result: Result, tolerance: Tolerance) -> list[float]:
+    """The levels that count. On a shared device, those far above the second best show the machine, not the kernel."""
+    levels = process_levels(result.times)
+    if not tolerance.shared or len(levels) < 2:
+        return levels
+    good = sorted(levels)[1]
+    return [level for level in levels if level <= good + tolerance.log_threshold(math.exp(good))]
 
 
 def _trimmed(levels: Sequence[float]) -> list[float]:
@@ -57,23 +68,24 @@ class _Estimate(NamedTuple):
         return cls(statistics.fmean(kept), statistics.pvariance(pulled_in) * len(levels), len(kept))
 
 
-def typical_variance(results: Iterable[Result]) -> float:
+def typical_variance(results: Iterable[Result], tolerance: Tolerance) -> float:
     """Between processes, over many cases. A few processes say little about one case's noise alone."""
-    estimates = [_Estimate.of(process_levels(result.times)) for result in results if len(result.times) > 1]
+    estimates = [_Estimate.of(_undisturbed(result, tolerance)) for result in results if len(result.times) > 1]
     return statistics.median([each.squares / (each.kept - 1) for each in estimates] or [0])
 
 
 def is_steady(result: Result, tolerance: Tolerance) -> bool:
     """Whether its time is known well enough for a baseline, which a later run cannot measure again."""
-    level, squares, kept = _Estimate.of(process_levels(result.times))
-    return math.sqrt(squares / (kept - 1) / kept) <= _STEADY * tolerance.log_threshold(math.exp(level))
+    level, squares, kept = _Estimate.of(_undisturbed(result, tolerance))
+    error = math.sqrt(squares / (kept - 1) / kept)
+    return kept >= _LEAST_PROCESSES and error <= _STEADY * tolerance.log_threshold(math.exp(level))
 
 
 def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: int, prior_variance: float) -> Finding:
     from scipy.special import stdtrit
 
-    levels = process_levels(after.times)
-    old, new = _Estimate.of(process_levels(before.times)), _Estimate.of(levels)
+    old_levels, levels = _undisturbed(before, tolerance), _undisturbed(after, tolerance)
+    old, new = _Estimate.of(old_levels), _Estimate.of(levels)
     freedom = old.kept + new.kept - 2 + _PRIOR_WEIGHT
     variance = (old.squares + new.squares + _PRIOR_WEIGHT * prior_variance) / freedom
     error = max(math.sqrt(variance * (1 / old.kept + 1 / new.kept)), _LEAST_NOISE)
@@ -83,7 +95,7 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
     significant = abs(shift) > stdtrit(freedom, 1 - FALSE_ALARM / max(cases, 1)) * error
     halves = (levels[: len(levels) // 2], levels[len(levels) // 2 :])
     repeated = len(levels) > 1 and all(statistics.median(half) - old.level > threshold for half in halves)
-    if min(len(before.times), len(levels)) < 3:
+    if min(len(before.times), len(after.times)) < _LEAST_PROCESSES:
         change = Change.INCONCLUSIVE
     elif shift > threshold and significant and repeated:
         change = Change.SLOWER
@@ -95,7 +107,7 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
     message = (
         f"{change}: {seconds * 1e6:.1f} us before, {math.exp(new.level) * 1e6:.1f} us after, "
         f"ratio {math.exp(shift):.3f} (90% interval {low:.3f} to {high:.3f}, threshold {math.exp(threshold):.3f}, "
-        f"{len(before.times)} and {len(levels)} processes)"
+        f"{len(before.times)} and {len(after.times)} processes)"
     )
     if before.chosen != after.chosen:
         message += f"; it chose {before.chosen} before and {after.chosen} now"
@@ -112,4 +124,4 @@ def compare_paired(old: Result, new: Result, tolerance: Tolerance, cases: int) -
         return result.but(times=[Samples([seconds * factor for seconds in each.seconds]) for each, factor in pairs])
 
     old, new = levelled(old), levelled(new)
-    return compare_speed(old, new, tolerance, cases, typical_variance([old, new]))
+    return compare_speed(old, new, tolerance, cases, typical_variance([old, new], tolerance))

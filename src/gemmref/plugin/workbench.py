@@ -22,7 +22,7 @@ from gemmref.runner.ceilings import measure_ceilings
 from gemmref.runner.diagnosis import explain
 from gemmref.runner.process import DeviceProcess
 from gemmref.runner.runner import Runner, RunSettings, unsupported
-from gemmref.runner.stopwatch import measure
+from gemmref.runner.stopwatch import GATE_PAUSE, measure
 from gemmref.selection.catalog import DEFAULT_SUBJECTS
 
 _BUILD_VARIABLES = ("PYOPENCL_BUILD_OPTIONS", "POCL_EXTRA_BUILD_FLAGS", "POCL_WORK_GROUP_METHOD", "GEMMREF_TUNED")
@@ -142,7 +142,7 @@ class Workbench:
         is_settled = gate.for_device(name, runner.device).is_settled if gate else is_steady
         # The other workers hold the lock until they have validated their last case.
         with lock.timing(runner.device, announce=False):
-            groups = measure(runner, [[each.entry] for each in lot], is_settled)
+            groups = measure(runner, [[each.entry] for each in lot], is_settled, GATE_PAUSE if gate else 0)
             if not header.ceilings:
                 self._measure_ceilings(runner, header)
         self._timed |= {each: result for each, (result,) in zip(lot, groups, strict=True)}

@@ -1,5 +1,6 @@
 """Times cases over several fresh device processes, and again where a gate cannot decide yet."""
 
+import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -15,12 +16,13 @@ PROCESSES = 5
 MORE_PROCESSES, MAX_PROCESSES = 3, 17  # at a time, and in all
 _CPU_SECONDS, _GPU_SECONDS = 0.04, 0.01  # for a case in one process, though never fewer than five calls
 _START_SECONDS = 60
+GATE_PAUSE = 2.5  # seconds, before a gate measures on a CPU again
 
 IsSettled = Callable[[Result, bool], bool]  # a result so far, and whether it has been measured again
 
 
 def measure(
-    runner: Runner, groups: Sequence[Sequence[Entry]], is_settled: IsSettled | None = None
+    runner: Runner, groups: Sequence[Sequence[Entry]], is_settled: IsSettled | None = None, pause: float = 0
 ) -> list[list[Result]]:
     """The cases of a group take turns in each process. Hold `lock.timing` around this."""
     results: dict[int, list[Result]] = {}
@@ -37,12 +39,16 @@ def measure(
 
     repeat(list(range(len(groups))), PROCESSES)
     if is_settled:
+        # A CPU can be disturbed for many seconds on end, so there only the last round counts as measuring again.
+        on_cpu = runner.device.kind == "cpu"
+        enough = MAX_PROCESSES if on_cpu else PROCESSES + MORE_PROCESSES
         for _ in range(PROCESSES, MAX_PROCESSES, MORE_PROCESSES):
             unsettled = [
                 index
                 for index, group in results.items()
-                if any(each.times and not is_settled(each, len(each.times) > PROCESSES) for each in group)
+                if any(each.times and not is_settled(each, len(each.times) >= enough) for each in group)
             ]
+            time.sleep(pause if unsettled and on_cpu else 0)
             repeat(unsettled, MORE_PROCESSES)
     return list(results.values())
 

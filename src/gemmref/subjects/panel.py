@@ -102,6 +102,9 @@ class PanelStrategy(Strategy):
             if reason := image_obstacle(rhs, n, k, problem.layout("b").batch, problem.dtype, device):
                 return reason
         x, y, _ = self.group(device, config)
+        m0, n0, _ = self._blocking(config, problem.dtype).tile
+        if device.kind == "gpu" and x * y > 256 and m0 * n0 > 32:
+            return "so large a work-group of such large blocks does not fit a GPU's registers"
         return group_obstacle(device, x * y)
 
     def scratch_bytes(self, device: DeviceInfo, problem: Problem, config: Config) -> list[int]:
