@@ -65,7 +65,7 @@ def test_neighbours_outvote_a_winner_that_suits_only_its_own_shape(tmp_path, mon
     steady, special = (4, 4, 4), (4, 4, 8)
     entries = [TunedEntry(Shape(256, 256, 256), DType.F32, "native", special, 1, {"native/4.4.4": 1.01})]
     entries += [TunedEntry(Shape(size, 256, 256), DType.F32, "native", steady, 1) for size in (192, 384)]
-    save_table(TunedTable(1, device.identity, "", entries), tmp_path / "table.json")
+    save_table(TunedTable(1, device.identity, "", device.vector_width, entries), tmp_path / "table.json")
     monkeypatch.setenv(TABLES_VARIABLE, str(tmp_path / "table.json"))
     assert choose(device, Problem(Shape(256, 256, 256))).config == special
     assert choose(device, Problem(Shape(288, 256, 256))).config == steady

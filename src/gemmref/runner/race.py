@@ -58,8 +58,9 @@ def _peer(name: str, problem: Problem, seed: int) -> Contestant:
 
 def _seconds_per_call(contestant: Contestant, calls: int) -> float:
     time.sleep(_PAUSE)
-    contestant.call()
-    contestant.wait()
+    if calls > 1:  # a call that fills a turn by itself needs no warming
+        contestant.call()
+        contestant.wait()
     start = time.perf_counter()
     for _ in range(calls):
         contestant.call()
@@ -88,8 +89,11 @@ def race(
 
     def calls_in_a_turn(contestant: Contestant) -> int:
         calls = 1
-        for _ in range(2):  # one call alone also counts the wait
-            calls = max(1, min(_MAX_CALLS, round(seconds / _TURNS / _seconds_per_call(contestant, calls))))
+        for _ in range(3):  # the first calls are cold, and also count the wait
+            once = _seconds_per_call(contestant, calls)
+            if once > seconds:
+                return 1
+            calls = max(1, min(_MAX_CALLS, round(seconds / _TURNS / once)))
         return calls
 
     counts = {index: calls_in_a_turn(contestant) for index, contestant in running.items()}

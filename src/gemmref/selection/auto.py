@@ -6,7 +6,7 @@ from functools import lru_cache
 from gemmref.core.config import Config, config_label
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Arithmetic, DType
-from gemmref.core.problem import Problem, ceil_div
+from gemmref.core.problem import Problem, ceil_div, round_up
 from gemmref.opencl.launch import Launch
 from gemmref.opencl.workspace import Workspace
 from gemmref.selection.choice import Choice
@@ -22,19 +22,22 @@ def _runs(device: DeviceInfo, problem: Problem, choice: Choice) -> bool:
     return strategy(choice.strategy).unsupported(device, problem, choice.config) is None
 
 
+def _cpu_defaults(usual: Config, problem: Problem) -> Iterator[Choice]:
+    m, n, _, _ = problem.shape
+    m0, n0, slab_k, slab_n, _, _ = usual
+    converts = int(problem.dtype is not problem.dtype.usual_accumulator)  # packing A then does it once, by vectors
+    if m == 1:
+        yield Choice("blocked", (1, n0, 32, min(slab_k * slab_n // 32, 1024), 1, 0), "a CPU, and B is used once")
+    if n <= 2 * n0:
+        columns = min(round_up(max(n, 1), 16), n0)
+        yield Choice("blocked", (m0, columns, slab_k, slab_n, converts, 1), "a CPU, and A is used too little to pack")
+    yield Choice("blocked", usual, "a CPU")
+
+
 def _defaults(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
     m, n, k, batch = problem.shape
     if blocked := strategy("blocked").timed_config(device, problem.dtype):
-        m0, n0, slab_k, slab_n, _, _ = blocked
-        if m <= 4:
-            yield Choice(
-                "blocked",
-                (1 if m <= 1 else 4, n0, 16, min(slab_k * slab_n // 16, 4096), 1, 0),
-                "a CPU, and B is used once",
-            )
-        if n <= 2 * n0 and problem.dtype is problem.dtype.usual_accumulator:
-            yield Choice("blocked", (m0, n0, slab_k, slab_n, 0, 1), "a CPU, and A is used too little to repay packing")
-        yield Choice("blocked", blocked, "a CPU")
+        yield from _cpu_defaults(blocked, problem)
     if m <= 8:
         yield Choice("skinny", (1 if m <= 1 else 4, 8, 32, 4), "few rows: memory bandwidth is the limit")
     if n <= 4:
@@ -45,6 +48,7 @@ def _defaults(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
         yield Choice("tiled", (128, 128, 8, 8, 8, 1, 0), "enough large blocks to fill the device")
     groups_per_unit = 2 if k >= _WORTH_SPLITTING else 0
     yield Choice("tiled", (64, 64, 16, 8, 4, 1, groups_per_unit), "too few large blocks to fill the device")
+    yield Choice("tiled", (32, 32, 8, 4, 4, 1, groups_per_unit), "the device has little local memory")
 
 
 _LAST_RESORT = Choice("native", (4, 4, 4), "it takes every type, and needs no local or scratch memory")

@@ -35,7 +35,11 @@ class TunedTable(msgspec.Struct, frozen=True):
     format: int
     device: str  # its identity
     driver: str
+    vector_width: int  # hypervisors give one name to CPUs of several generations
     entries: list[TunedEntry]
+
+    def serves(self, device: DeviceInfo) -> bool:
+        return (self.device, self.vector_width) == (device.identity, device.vector_width)
 
 
 def load_table(path: Path) -> TunedTable:
@@ -60,7 +64,7 @@ def shipped_tables() -> list[TunedTable]:
 def entries_for(device: DeviceInfo) -> list[TunedEntry]:
     """The user's entries for the device, then the shipped ones."""
     own = [load_table(Path(path)) for path in os.environ.get(TABLES_VARIABLE, "").split(os.pathsep) if path]
-    return [entry for table in (*own, *shipped_tables()) if table.device == device.identity for entry in table.entries]
+    return [entry for table in (*own, *shipped_tables()) if table.serves(device) for entry in table.entries]
 
 
 @lru_cache(maxsize=4096)

@@ -13,6 +13,7 @@ from gemmref.tuning.task import Candidate
 _RANDOM_START = 12  # measurements of a strategy before any is learnt from
 _SHARES = (0.55, 0.35, 0.1)  # of neighbours, TPE and random draws
 _LEADERS = 8  # whose neighbours are tried
+_TRADE = 2  # how far a trade counts, in steps of one parameter
 _DRAWS = 400
 _SMALL_SPACE = 4096  # may be listed
 _LEAST_WEIGHT = 0.01  # of a strategy, where the leading one has 1
@@ -75,14 +76,19 @@ class Proposer:
             yield from self._around(space, leader)
 
     def _around(self, space: ConfigSpace, config: Config) -> Iterator[Config]:
-        """One parameter changed, the nearest values first."""
-        settings, moves = space.settings(config), []
+        """One parameter changed, or one traded against another, as sizes that share a limit are. Small moves first."""
+        settings = space.settings(config)
+        moves: list[tuple[float, dict[str, int]]] = []
+        steps: dict[int, list[dict[str, int]]] = {-1: [], 1: []}
         for parameter in space.parameters:
             values = sorted({*parameter.candidates, settings[parameter.name]})
             here = values.index(settings[parameter.name])
-            moves += [(abs(at - here) + 1.5 * self._rng.random(), parameter.name, v) for at, v in enumerate(values)]
-        for _, name, value in sorted(moves):
-            yield space.config(**settings | {name: value})
+            for at, value in enumerate(values):
+                moves.append((abs(at - here), {parameter.name: value}))
+                steps.get(at - here, []).append({parameter.name: value})
+        moves += [(_TRADE, up | down) for up in steps[1] for down in steps[-1] if up.keys() != down.keys()]
+        for _, change in sorted(moves, key=lambda move: move[0] + 1.5 * self._rng.random()):
+            yield space.config(**settings | change)
 
     def _modelled(self, space: ConfigSpace, costs: Mapping[Config, float]) -> Iterator[Config]:
         suggestion = tpe.suggest(space, costs, self._rng)

@@ -17,8 +17,11 @@ def entries_to_merge(path: Path, task: Task) -> list[TunedEntry]:
     if not path.exists():
         return []
     table = load_table(path)
-    if table.device != task.device.identity:
-        raise UsageError(f"{path} is the table of {table.device!r}, not of {task.device.identity!r}")
+    if not table.serves(task.device):
+        raise UsageError(
+            f"{path} is the table of {table.device!r} with vectors of {table.vector_width}, "
+            f"not of {task.device.identity!r} with vectors of {task.device.vector_width}"
+        )
     return table.entries
 
 
@@ -45,4 +48,7 @@ def write_table(path: Path, task: Task, winners: Mapping[Shape, Winner], journal
         entries[shape, task.dtype] = TunedEntry(
             shape, task.dtype, *winner.candidate, float(f"{winner.seconds:.4g}"), rivals
         )
-    save_table(TunedTable(FORMAT, task.device.identity, task.device.driver, list(entries.values())), path)
+    save_table(
+        TunedTable(FORMAT, task.device.identity, task.device.driver, task.device.vector_width, list(entries.values())),
+        path,
+    )
