@@ -41,7 +41,7 @@ def record(seed, slow=None, noise=0.003, cases=20, processes=5, device=GPU, **fi
 
 def gated(baseline, run, policy=None, renamed=None):
     Gate(baseline, policy or Policy(), renamed).apply(run)
-    conclude(run, policy or Policy(), [], finished=True)
+    conclude(run, policy or Policy(), finished=True)
     return run
 
 
@@ -107,6 +107,21 @@ def test_no_case_in_common_fails():
     assert gated(record(0), run).verdict is Verdict.FAILED
 
 
+def test_a_named_subject_that_the_baseline_lacks_fails():
+    run = record(1, selection={"subjects": "mine native"})
+    run.devices[0].benchmarks.append(run.devices[0].benchmarks[0].but(case="mine/default/f32/8x8x8/random/timed"))
+    assert gated(record(0), run).problems == [
+        "gate: Fast 9000, mine: none of the timed cases has a time in the baseline"
+    ]
+
+
+def test_a_baseline_device_that_a_twin_of_another_replaced_fails():
+    baseline, run = record(0), record(1)
+    baseline.devices += record(2, device=DeviceInfo("Other")).devices
+    run.devices += record(3).devices
+    assert gated(baseline, run).problems == ["gate: the baseline's device Other did not run"]
+
+
 def test_a_device_is_its_vendor_and_model():
     run = gated(record(0), record(1, device=DeviceInfo("Fast 9000", "Acme", driver="2")))
     assert (run.verdict, run.notes) == (Verdict.PASSED, ["Fast 9000: the driver was 1 and is 2"])
@@ -151,6 +166,7 @@ def test_pairing_divides_out_what_a_process_did_to_both():
         (record(0), record(1, {0: 1.5}), 1, "1 slower"),
         (record(0, noise=0.1), record(1, noise=0.1), 3, "INCONCLUSIVE"),
         (record(0), record(1, verdict=Verdict.PARTIAL), 1, "PARTIAL"),
+        (record(0), record(1, baseline="old", problems=["a worker was lost"]), 1, "a worker was lost"),
         (record(0, verdict=Verdict.FAILED), record(1), 2, "cannot be a baseline"),
         (record(0, verdict=Verdict.PARTIAL), record(1), 2, "cannot be a baseline"),
     ],

@@ -47,6 +47,12 @@ def test_one_parallel_run_validates_times_and_writes_every_artifact(tmp_path, sm
         (["--gemm-strategy", "nativ"], "unknown strategy"),
         (["--gemm-dtype", "f33"], "unknown data type"),
         (["--gemm-strategy", "mmul", "--gemm-dtype", "f32"], "nothing is left to run"),
+        (["--gemm-strategy", "mmul", "--gemm-strategy", "tiled", "--gemm-dtype", "f32"], "left to run for mmul"),
+        (["--gemm-strategy", "tiled", "--gemm-dtype", "f32", "--gemm-dtype", "qs8"], "left to run in qs8"),
+        (
+            ["--gemm-configs", f"native={CHECKOUT}/datasets/configs/native.csv", "--gemm-dtype", "f32"],
+            "4.8.4.1",
+        ),
         (["--gemm-strategy", "skinny", "-k", "no_such_case"], "no case passed"),
         (["--gemm-configs", "native"], "STRATEGY=FILE"),
         (["--gemm-baseline", "nowhere.json"], "cannot read"),
@@ -111,6 +117,14 @@ def test_an_earlier_run_is_never_overwritten(tmp_path, small):
     assert (run.code, (tmp_path / "out" / "run.json").read_text()) == (2, "precious")
 
 
+def test_a_users_own_file_is_not_overwritten_but_a_run_without_results_is(tmp_path, small):
+    assert run_suite(tmp_path / "out", *small, "-k", "mistyped").code == 2
+    assert run_suite(tmp_path / "out", *small, "--benchmark-skip").code == 0
+    (tmp_path / "report.html").write_text("mine")
+    assert run_suite(tmp_path / "out" / "..", *small).code == 2
+    assert (tmp_path / "report.html").read_text() == "mine"
+
+
 def test_an_output_folder_that_cannot_be_made_gets_a_message(tmp_path, small):
     (tmp_path / "out").write_text("a file")
     run = run_suite(tmp_path / "out", *small)
@@ -155,7 +169,7 @@ def test_each_gateway_validates_and_times_every_case(tmp_path, small):
 def test_a_gateway_without_its_device_fails_the_run(tmp_path, small):
     gateways = ["--tx", "popen//id=one", "--tx", "popen//id=two//env:GEMMREF_DEVICE=absent"]
     run = run_suite(tmp_path / "out", *small, *gateways, "--benchmark-skip")
-    assert (run.code, "no device matches 'absent'" in run.output) == (1, True), run.output
+    assert (run.code, "no device matches 'absent'" in run.output) == (2, True), run.output
     assert run.record["verdict"] != "passed"
 
 

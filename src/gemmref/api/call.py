@@ -2,7 +2,7 @@
 
 import threading
 from functools import cache, lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -13,7 +13,7 @@ from gemmref.api.strides import View, describe
 from gemmref.core.errors import UsageError
 from gemmref.core.operands import Dimensions, result_dimensions
 from gemmref.opencl.devices import choose_device
-from gemmref.opencl.launch import KernelLaunch
+from gemmref.opencl.launch import KernelLaunch, Launch
 from gemmref.opencl.runtime import Runtime
 from gemmref.opencl.workspace import Workspace
 from gemmref.selection.auto import Auto
@@ -22,7 +22,8 @@ _KEPT_PLANS, _KEPT_BYTES = 256, 256 << 20  # for a queue; the bytes are the plan
 
 
 class _Plan(NamedTuple):
-    launches: list[KernelLaunch]
+    first: KernelLaunch  # it waits for the operands; the queue is in order
+    rest: list[Launch]
     dimensions: Dimensions
     strides: Dimensions
     nbytes: int  # of the result
@@ -43,7 +44,8 @@ class _Engine:
         if reason := self._auto.unsupported(self._runtime.device, problem, ()):
             raise UsageError(f"{problem.dtype} {problem.shape} cannot run on {self._runtime.device.model}: {reason}")
         workspace = Workspace(self._runtime, guarded=False)
-        launches = cast(list[KernelLaunch], self._auto.plan(workspace, problem, ()))  # no library is among them
+        first, *rest = self._auto.plan(workspace, problem, ())
+        assert isinstance(first, KernelLaunch)
         while self._plans and (
             len(self._plans) >= _KEPT_PLANS or sum(plan.scratch_bytes for plan in self._plans.values()) > _KEPT_BYTES
         ):
@@ -51,7 +53,7 @@ class _Engine:
         if self._pool.managed_bytes - self._pool.active_bytes > _KEPT_BYTES:
             self._pool.free_held()
         strides = tuple(int(np.prod(dimensions[axis + 1 :])) * a.dtype.itemsize for axis in range(len(dimensions)))
-        return _Plan(launches, dimensions, strides, problem.nbytes("d"), workspace.scratch_bytes)
+        return _Plan(first, rest, dimensions, strides, problem.nbytes("d"), workspace.scratch_bytes)
 
     def gemm(self, a: Any, b: Any, c: Any, alpha: float, beta: float) -> Any:
         queue, reads_c = self._runtime.queue, c is not None and beta != 0
@@ -66,9 +68,9 @@ class _Engine:
                 return cl_array.Array(queue, plan.dimensions, a.dtype)
             memory = (a.allocator or self._pool)(plan.nbytes)
             buffers = {"a": a.base_data, "b": b.base_data, "c": c.base_data if reads_c else None, "d": memory}
-            pending = a.events + b.events + (c.events if reads_c else [])
-            for launch in plan.launches:
-                event, pending = launch.enqueue(queue, buffers, pending), None  # the queue is in order
+            event = plan.first.enqueue(queue, buffers, a.events + b.events + (c.events if reads_c else []))
+            for launch in plan.rest:
+                event = launch.enqueue(queue, buffers)
         return cl_array.Array(queue, plan.dimensions, a.dtype, "C", a.allocator, memory, 0, plan.strides, [event])
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gemmref.core.errors import UsageError
 from gemmref.core.record import Verdict, load_run, record_path
-from gemmref.gate.gate import Gate, load_baseline
+from gemmref.gate.gate import GATE_PROBLEM, Gate, load_baseline
 from gemmref.gate.policy import load_policy
 from gemmref.gate.summary import EXIT_CODES, summary_lines, verdict_line
 from gemmref.gate.verdict import conclude
@@ -27,10 +27,12 @@ def run(args: argparse.Namespace) -> int:
         )
     if args.report and args.report.resolve() in (record_path(args.base).resolve(), record_path(args.new).resolve()):
         raise UsageError(f"the report would overwrite {args.report}")
-    # An ungated run's problems are its own; a gated one's may stem from its old baseline, and are found anew.
-    new.baseline, new.notes, new.problems = str(args.base), [], [] if new.baseline else new.problems
+    is_copy = new == baseline
+    # What an earlier gate found is found anew; the run's own problems stand.
+    new.problems = [problem for problem in new.problems if not problem.startswith(GATE_PROBLEM)]
+    new.baseline, new.notes = str(args.base), ["both records are of one and the same run"] if is_copy else []
     Gate(baseline, policy, args.renamed).apply(new)
-    conclude(new, policy, [], finished=new.verdict is not Verdict.PARTIAL)
+    conclude(new, policy, finished=new.verdict is not Verdict.PARTIAL)
     print(*summary_lines(new), verdict_line(new), sep="\n")
     if args.report:
         from gemmref.report.page import write_report

@@ -18,11 +18,11 @@ _EXIT_CODES = {
 
 class _Listener:
     verdict: Verdict | None = None
-    failed = False
+    failed = met_bad_input = False
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
         if recorder := config.pluginmanager.get_plugin("gemmref-recorder"):
-            self.verdict = recorder.run.verdict
+            self.verdict, self.met_bad_input = recorder.run.verdict, recorder.met_bad_input
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self.failed = session.testsfailed > 0
@@ -43,6 +43,8 @@ def run(arguments: Sequence[str]) -> int:
         "no:cacheprovider",
     ]
     code = pytest.ExitCode(pytest.main([*setup, *attach_values(arguments)], plugins=[listener]))
+    if listener.met_bad_input:
+        return 2
     if listener.verdict is Verdict.INCONCLUSIVE:
         return 3
     # xdist reports a run that stopped at its first failure as interrupted.

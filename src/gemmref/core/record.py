@@ -79,6 +79,11 @@ class Run(msgspec.Struct, kw_only=True):
     known_failures: dict[str, str] = {}  # the reason, for each failed case that the gate file excuses
     devices: list[DeviceRun] = []
 
+    @property
+    def named_subjects(self) -> list[str]:
+        """Those that the user asked for by name."""
+        return self.selection.get("subjects", "").split()
+
 
 class _Versioned(msgspec.Struct):
     format: int

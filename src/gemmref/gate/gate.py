@@ -16,6 +16,8 @@ from gemmref.gate.accuracy import compare_accuracy, program_of
 from gemmref.gate.policy import Policy
 from gemmref.gate.speed import compare_speed, default_tolerance, typical_variance
 
+GATE_PROBLEM = "gate: "  # starts each problem that stems from the baseline
+
 
 def load_baseline(path: Path) -> Run:
     run = load_run(path)
@@ -87,12 +89,13 @@ class Gate:
         gates = [self.for_device(device.name, device.info) for device in run.devices]
         for device, gate in zip(run.devices, gates, strict=True):
             run.notes += _differences(gate.before, device)
-            run.problems += _nothing_compared(gate, device)
+            run.problems += _nothing_compared(gate, device, run.named_subjects)
             findings = [*_findings(gate, device), *_missing(gate.before, device, same_selection)]
             device.findings = [self._excused(device.name, finding) for finding in findings]
         for old in self.baseline.devices:
-            if len(run.devices) < len(self.baseline.devices) and not any(old is gate.before for gate in gates):
-                (run.problems if same_selection else run.notes).append(f"the baseline's device {old.name} did not run")
+            if not any(old is gate.before for gate in gates):
+                lost = f"{GATE_PROBLEM}the baseline's device {old.name} did not run"
+                (run.problems if same_selection else run.notes).append(lost)
 
     def _excused(self, device: str, finding: Finding) -> Finding:
         fails = finding.change.fails or finding.change is Change.INCONCLUSIVE
@@ -131,14 +134,17 @@ def _missing(before: DeviceRun, device: DeviceRun, same_selection: bool) -> Iter
         yield Finding(name, Change.MISSING, f"missing: the baseline ran {cases[0]}{more}")
 
 
-def _nothing_compared(gate: DeviceGate, device: DeviceRun) -> list[str]:
-    timed = [result.case for result in device.benchmarks if result.times]
-    if timed and not any(case in gate.timed for case in timed):
-        return [f"{device.name}: none of the timed cases has a time in the baseline"]
+def _nothing_compared(gate: DeviceGate, device: DeviceRun, named_subjects: list[str]) -> Iterator[str]:
     old = _results(gate.before)
-    if not any(new.errors and case in old and old[case].errors for case, new in _results(device).items()):
-        return [f"{device.name}: no case with a time or with error figures is in the baseline too"]
-    return []
+    timed = [result.case for result in device.benchmarks if result.times]
+    judged = [case for case, new in _results(device).items() if new.errors and case in old and old[case].errors]
+    for start in [f"{name}/" for name in named_subjects] or [""]:
+        whose = f"{GATE_PROBLEM}{device.name}{start and ', ' + start[:-1]}"
+        own_timed = [case for case in timed if case.startswith(start)]
+        if own_timed and not any(case in gate.timed for case in own_timed):
+            yield f"{whose}: none of the timed cases has a time in the baseline"
+        elif not own_timed and not any(case.startswith(start) for case in judged):
+            yield f"{whose}: no case with a time or with error figures is in the baseline too"
 
 
 def _differences(before: DeviceRun, after: DeviceRun) -> list[str]:

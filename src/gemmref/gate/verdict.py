@@ -22,7 +22,7 @@ def _idle(device: DeviceRun, named_subjects: list[str]) -> list[str]:
     return problems
 
 
-def conclude(run: Run, policy: Policy, named_subjects: list[str], finished: bool) -> None:
+def conclude(run: Run, policy: Policy, finished: bool) -> None:
     """Sets the verdict, with the problems and notes behind it."""
     results = [(device.name, result) for device in run.devices for result in (*device.validations, *device.benchmarks)]
     failed = [(name, result.case) for name, result in results if result.status is Status.FAILED]
@@ -34,7 +34,7 @@ def conclude(run: Run, policy: Policy, named_subjects: list[str], finished: bool
         [*failed, *((name, finding.case) for name, finding in findings if finding.excuse)],
     )
     for device in run.devices:
-        run.problems += _idle(device, named_subjects)
+        run.problems += _idle(device, run.named_subjects)
         if device.unfinished:
             run.problems.append(f"{device.name}: {len(device.unfinished)} selected cases have no result")
     if not (failures or run.problems or any(result.status is Status.PASSED for _, result in results)):

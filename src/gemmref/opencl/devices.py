@@ -18,6 +18,8 @@ from gemmref.opencl.pocl import name_unknown_cpu
 
 _EMBEDDED_DRIVER = "3.0-rc2"
 _GPU_DRIVER = re.compile(r"nvidia|amdocl|igdrcl|mali|adreno|pvr", re.IGNORECASE)
+_PREFERENCE = ("gpu", "accelerator", "cpu", "simulator")
+_MAKERS_OF_BOTH = ("amd", "arm", "intel")  # such a name may have meant the GPU
 INSTALL_HINT = (
     "macOS has its own OpenCL for its GPUs; for the CPU, install PoCL (`brew install pocl`, or conda-forge's pocl)."
     if sys.platform == "darwin"
@@ -109,7 +111,9 @@ def choose_device(spec: str | None) -> DeviceInfo:
         problem = f"no GPU or CPU device was found. {INSTALL_HINT}" if spec is None else f"no device matches {spec!r}."
         raise UsageError(f"{problem} The devices are:{listing}")
     # A system runtime is newer than the embedded one.
-    chosen = min(matches, key=lambda device: (device.kind == "simulator", device.driver == _EMBEDDED_DRIVER))
+    chosen = min(matches, key=lambda each: (_PREFERENCE.index(each.kind), each.driver == _EMBEDDED_DRIVER))
+    if chosen.kind == "cpu" and spec and spec.strip().lower() in _MAKERS_OF_BOTH and not _matching(devices, "gpu"):
+        _refuse_idle_gpu_driver()
     _require_linker(chosen.driver)
     return chosen
 
@@ -133,14 +137,11 @@ def _default(devices: list[DeviceInfo]) -> list[DeviceInfo]:
             raise UsageError(f"PYOPENCL_CTX={wanted!r} matches no device ({error})") from None
     if gpus := _matching(devices, "gpu"):
         return gpus
-    if drivers := installed_gpu_drivers():
-        raise UsageError(
-            f"a GPU driver is installed ({drivers[0]}) but shows no device. Mend it, or ask for the device `cpu`"
-        )
+    _refuse_idle_gpu_driver()
     return _matching(devices, "cpu")
 
 
-def installed_gpu_drivers() -> list[Path]:
-    folder = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
-    files = sorted(folder.glob("*.icd"))
-    return [icd for icd in files if _GPU_DRIVER.search(Path(icd.read_text(errors="replace").strip()).name)]
+def _refuse_idle_gpu_driver() -> None:
+    for icd in sorted(Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd")):
+        if _GPU_DRIVER.search(Path(icd.read_text(errors="replace").strip()).name):
+            raise UsageError(f"the GPU driver of {icd} shows no device. Mend it, or ask for the device `cpu`")

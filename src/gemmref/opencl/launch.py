@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +12,12 @@ from gemmref.core.problem import round_up
 
 Stage = Literal["reshape_lhs", "reshape_rhs", "multiply", "add"]
 Buffers = Mapping[str, cl.Buffer]  # "a", "b", "c" and "d"
-_TYPED: set[cl.Kernel] = set()
+
+
+@lru_cache(maxsize=256)
+def _declare_values(kernel: cl.Kernel, is_value: tuple[bool, ...]) -> None:
+    """Left to find out which arguments are values, pyopencl spends several microseconds on each, in every launch."""
+    kernel.set_scalar_arg_dtypes([np.dtype("V1") if value else None for value in is_value])
 
 
 @dataclass(frozen=True)
@@ -23,11 +29,8 @@ class KernelLaunch:
     local_size: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
-        # Left to find out which arguments are values, pyopencl spends several microseconds on each.
-        if self.kernel not in _TYPED and len(self.arguments) == self.kernel.num_args:
-            is_value = (isinstance(argument, bytes | np.generic) for argument in self.arguments)
-            self.kernel.set_scalar_arg_dtypes([np.dtype("V1") if value else None for value in is_value])
-            _TYPED.add(self.kernel)
+        if len(self.arguments) == self.kernel.num_args:
+            _declare_values(self.kernel, tuple(isinstance(each, bytes | np.generic) for each in self.arguments))
 
     @classmethod
     def covering(

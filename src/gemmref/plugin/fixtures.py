@@ -12,6 +12,7 @@ from gemmref.plugin.workbench import Assignment, Outcome, Workbench
 from gemmref.selection.catalog import RESHAPES
 
 WORKBENCH = pytest.StashKey[Workbench]()
+BAD_INPUT = "bad input: "
 _OUTCOME = pytest.StashKey[Outcome]()
 _RESHAPE_NAMES = {kind.name for kind in RESHAPES}
 _CASE_FIXTURES = ("gemm_case", "reshape_case", "sanitized_case", "timed_case")
@@ -32,7 +33,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         try:
             assignments = [each for each in workbench.assignments if _fixture_of(each) == fixture]
         except UsageError as error:  # on a gateway, which finds its own devices
-            raise pytest.Collector.CollectError(str(error)) from None
+            raise pytest.Collector.CollectError(f"{BAD_INPUT}{error}") from None
         metafunc.parametrize(fixture, assignments, indirect=True, ids=list(map(workbench.test_id, assignments)))
 
 
@@ -63,7 +64,7 @@ def _submitter(item: pytest.Item, work: Submit) -> Submit:
             outcome = item.stash[_OUTCOME] = work(assignment)
         except UsageError as error:  # such as a manifest that disagrees with its kernel: no other case will do better
             item.session.shouldfail = str(error)
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+            raise pytest.fail.Exception(f"{BAD_INPUT}{error}", pytrace=False) from None
         if outcome.result.status in (Status.UNSUPPORTED, Status.UNCHECKED):
             pytest.skip(outcome.result.message.partition("\n")[0])
         if outcome.excuse:

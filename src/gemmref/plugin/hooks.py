@@ -11,13 +11,16 @@ import pytest
 
 from gemmref.core.case import Mode
 from gemmref.core.errors import UsageError
+from gemmref.planning.suite import Selection
 from gemmref.plugin.arguments import attach_values
 from gemmref.plugin.fixtures import WORKBENCH, assignment_of
 from gemmref.plugin.options import Order, add_options, read_order
 from gemmref.plugin.output import choose_folder, claim_folder
 from gemmref.plugin.recorder import Recorder
+from gemmref.plugin.refusals import plan_for
 from gemmref.plugin.scheduling import ProgramScheduling
-from gemmref.plugin.workbench import Workbench, plan_for
+from gemmref.plugin.workbench import Workbench
+from gemmref.runner import lock
 
 _MAX_WORKERS = 16  # each holds a context, and with it some hundred MB of a GPU's memory
 
@@ -69,12 +72,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _start_run(config: pytest.Config) -> Order:
     option, order = config.option, read_order(config)
-    if order.selection.subjects or order.selection.shapes:  # so that a refusal comes once, not from every worker
+    if order.selection != Selection(order.selection.tier):  # so that a refusal comes once, not from every worker
         for device in order.devices.values():
             plan_for(order.selection, device)
     if option.collectonly or option.showfixtures:
         return order
-    folder = choose_folder(config)
+    with lock.validating(order.devices.values()):  # unlike a worker, this process can say that it waits
+        folder = choose_folder(config)
     claim_folder(config, folder)
     if order.compiles_afresh and not order.is_farm:
         cache = tempfile.TemporaryDirectory(prefix="gemmref-cache-", ignore_cleanup_errors=True)

@@ -20,6 +20,7 @@ from gemmref.gate.policy import Policy, load_policy
 from gemmref.planning.suite import Selection
 from gemmref.runner.discovery import find_device
 from gemmref.selection.catalog import load_subject
+from gemmref.selection.tuned import TABLES_VARIABLE, own_tables
 
 GATEWAY_DEVICE = "GEMMREF_DEVICE"
 
@@ -128,11 +129,14 @@ def read_order(config: pytest.Config) -> Order:
         renamed=option.gemm_renamed,
     )
     order.devices = {} if order.is_farm else order.find_devices()
+    for path, table in own_tables().items():
+        if order.devices and not any(map(table.serves, order.devices.values())):
+            raise UsageError(f"{TABLES_VARIABLE} names {path}, which is for another device ({table.device})")
     return order
 
 
 def describe_selection(config: pytest.Config, order: Order) -> dict[str, str]:
-    """Two runs that agree in this must run the same cases. Files count by name, so that a lost row shows."""
+    """Two runs that agree in this must run the same cases. No contents count, so that a lost row shows."""
     option = config.option
     described: dict[str, Sequence[str]] = {
         "subjects": sorted(load_subject(spec).name for spec in order.selection.subjects),
@@ -141,6 +145,8 @@ def describe_selection(config: pytest.Config, order: Order) -> dict[str, str]:
         "configs": sorted(order.selection.configs),
         "phase": [] if order.validates and order.times else ["validation" if order.validates else "timing"],
         "keywords": [option.keyword, option.markexpr, *(option.deselect or ())],
+        "ignored": [*(option.ignore or ()), *(option.ignore_glob or ())],
+        "rerun": [name for name in ("lf", "stepwise") if getattr(option, name, False)],
         "paths": [Path(path).name for path in config.args if config.args_source is pytest.Config.ArgsSource.ARGS],
     }
     return {name: text for name, values in described.items() if (text := " ".join(filter(None, values)))}

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from gemmref.core.errors import UsageError
+from gemmref.core.record import Verdict, load_run
+
+_OTHER_FILES = ("report.html", "benchmark.json", "junit.xml")
 
 
 def choose_folder(config: pytest.Config) -> Path:
@@ -23,10 +26,24 @@ def choose_folder(config: pytest.Config) -> Path:
     return folder
 
 
-def claim_folder(config: pytest.Config, folder: Path) -> None:
-    """Any earlier record may be someone's baseline, so none is overwritten."""
+def _holds_no_results(record: Path) -> bool:
+    """As after a mistyped filter."""
     try:
-        (folder / "run.json").touch(exist_ok=False)
+        run = load_run(record)
+    except UsageError:
+        return False
+    return run.verdict is Verdict.FAILED and not any(each.validations or each.benchmarks for each in run.devices)
+
+
+def claim_folder(config: pytest.Config, folder: Path) -> None:
+    """Nothing is overwritten: any earlier record may be someone's baseline."""
+    record = folder / "run.json"
+    try:
+        if _holds_no_results(record):
+            record.unlink()
+        elif taken := next((name for name in _OTHER_FILES if (folder / name).exists()), None):
+            raise UsageError(f"{folder} already holds {taken}, as of an earlier run; give another --gemm-out")
+        record.touch(exist_ok=False)
     except FileExistsError:
         raise UsageError(f"{folder} already holds a run, which may be a baseline; give another --gemm-out") from None
     except OSError as error:

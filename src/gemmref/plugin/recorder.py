@@ -18,6 +18,7 @@ from gemmref.gate.summary import summary_lines, verdict_line
 from gemmref.gate.verdict import conclude
 from gemmref.plugin.allure_results import AllureResults
 from gemmref.plugin.benchmark_json import add_benchmark, describe_machine, write_benchmark_json
+from gemmref.plugin.fixtures import BAD_INPUT
 from gemmref.plugin.gate_tests import INCONCLUSIVE, report_findings, report_problems
 from gemmref.plugin.options import Order, describe_selection
 from gemmref.plugin.scheduling import split_test_id
@@ -36,6 +37,7 @@ class Recorder:
         self._devices = {name: DeviceRun(name, device, "") for name, device in order.devices.items()}
         self._awaited: dict[str, None] = {}  # test ids without a result
         self._concluded = False
+        self.met_bad_input = False  # found only in a worker, and so not a usage error of pytest's
         self._allure = AllureResults(folder / "allure-results")
         subjects = map(load_subject, order.selection.subjects or DEFAULT_SUBJECTS)
         self.run = Run(
@@ -82,11 +84,13 @@ class Recorder:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
+            self.met_bad_input |= BAD_INPUT in report.longreprtext
             self.run.problems.append(f"collection failed: {report.longreprtext.strip().splitlines()[0]}")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when != "call" and report.passed:
             return
+        self.met_bad_input |= report.failed and report.longreprtext.startswith(BAD_INPUT)
         try:
             result = self._keep(report)
             self._allure.add(report, self._device_of(report.nodeid), split_test_id(report.nodeid)[0], result)
@@ -132,8 +136,7 @@ class Recorder:
             device.validations.sort(key=lambda result: result.case)
         if finished and (gate := self._order.gate):
             gate.apply(self.run)
-        named = [load_subject(spec).name for spec in self._order.selection.subjects]
-        conclude(self.run, self._order.policy, named, finished)
+        conclude(self.run, self._order.policy, finished)
 
     def pytest_report_teststatus(
         self, report: pytest.TestReport

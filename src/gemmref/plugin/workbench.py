@@ -12,16 +12,15 @@ import msgspec
 
 from gemmref.core.case import Entry, Mode
 from gemmref.core.device import DeviceInfo
-from gemmref.core.errors import UsageError
 from gemmref.core.record import DeviceRun
 from gemmref.core.result import CheckFailed, Result, Status
-from gemmref.planning.suite import Selection, plan_run
 from gemmref.plugin.options import Order
+from gemmref.plugin.refusals import plan_for
 from gemmref.runner import lock
 from gemmref.runner.ceilings import measure_ceilings
 from gemmref.runner.diagnosis import explain
 from gemmref.runner.process import DeviceProcess
-from gemmref.runner.runner import Runner, RunSettings, unsupported
+from gemmref.runner.runner import Runner, RunSettings
 from gemmref.runner.stopwatch import GATE_PAUSE, measure
 from gemmref.selection.catalog import DEFAULT_SUBJECTS
 
@@ -49,24 +48,6 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     @property
     def passed(self) -> bool:
         return self.result.status is Status.PASSED
-
-
-def plan_for(selection: Selection, device: DeviceInfo) -> list[Entry]:
-    """Refuses a selection, or a row of the user's files, of which nothing can run."""
-    entries = plan_run(selection, device)
-    if not entries:
-        raise UsageError("nothing is left to run: none of the selected strategies has a kernel for the selected types")
-    gemms = [entry for entry in entries if not entry.spec.startswith("reshape_")] or entries
-    unproven = dict.fromkeys(selection.shapes, "no selected config takes it")
-    for entry in gemms:
-        if (shape := entry.case.problem.shape) in unproven:
-            if reason := unsupported(device, entry):
-                unproven[shape] = reason
-            else:
-                del unproven[shape]
-    for shape, reason in unproven.items():
-        raise UsageError(f"the shape {shape} cannot run on {device.model}: {reason}")
-    return entries
 
 
 class Workbench:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Array, DType
+from gemmref.runner.discovery import list_devices
 
 
 class Contestant(NamedTuple):
@@ -54,6 +55,8 @@ def peer_obstacle(name: str, device: DeviceInfo, dtype: DType) -> str | None:
         return None if dtype in (DType.F32, DType.F64) else f"numpy has no BLAS routine for {dtype}"
     if not (device.compute_capability and dtype.is_float):
         return "cuBLAS needs an NVIDIA GPU and a floating-point type"
+    if sum(bool(each.compute_capability) for each in list_devices()) > 1:
+        return "cuBLAS might run on another of the GPUs; name one in CUDA_VISIBLE_DEVICES"
     if importlib.util.find_spec("torch") or (importlib.util.find_spec("cupy") and dtype is not DType.BF16):
         return None
     return "cuBLAS needs torch or CuPy"

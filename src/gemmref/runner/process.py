@@ -15,7 +15,7 @@ from gemmref.core.errors import UsageError
 from gemmref.core.result import Check, CheckFailed
 
 T = TypeVar("T")
-_KEPT_OUTPUT = 16_000  # bytes of a job's output
+_KEPT_OUTPUT = 64 << 20  # bytes of a job's output, in which a sanitizer's report may follow a kernel's printf
 
 
 class DeviceProcess:

@@ -1,5 +1,6 @@
 """`auto`: the strategy and config that suit a problem, from tuned tables or else from defaults."""
 
+import hashlib
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -11,7 +12,7 @@ from gemmref.opencl.launch import Launch
 from gemmref.opencl.workspace import Workspace
 from gemmref.selection.choice import Choice
 from gemmref.selection.nearest import tuned_choices
-from gemmref.selection.strategies import strategy
+from gemmref.selection.strategies import BY_NAME, strategy
 from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Subject
 
@@ -19,7 +20,9 @@ _WORTH_SPLITTING = 512  # a shorter K is summed before a second launch has start
 
 
 def _runs(device: DeviceInfo, problem: Problem, choice: Choice) -> bool:
-    return strategy(choice.strategy).unsupported(device, problem, choice.config) is None
+    subject = strategy(choice.strategy)
+    usual_sums = subject.arithmetic(device, problem, choice.config).accumulator is problem.dtype.usual_accumulator
+    return usual_sums and subject.unsupported(device, problem, choice.config) is None
 
 
 def _cpu_defaults(usual: Config, problem: Problem) -> Iterator[Choice]:
@@ -70,7 +73,7 @@ class Auto(Subject):
     features = Strategy.features
 
     def __init__(self) -> None:
-        self.digest = "".join(strategy(name).digest[:4] for name in ("tiled", "skinny", "mmul", "blocked", "native"))
+        self.digest = hashlib.sha256("".join(strategy(name).digest for name in BY_NAME).encode()).hexdigest()[:16]
 
     def _pick(self, device: DeviceInfo, problem: Problem) -> tuple[Strategy, Config]:
         choice = choose(device, problem)

@@ -60,10 +60,15 @@ def shipped_tables() -> list[TunedTable]:
     return [load_table(path) for path in sorted((DATASETS / "tuned").glob("*.json"))]
 
 
+def own_tables() -> dict[str, TunedTable]:
+    """By path."""
+    return {path: load_table(Path(path)) for path in os.environ.get(TABLES_VARIABLE, "").split(os.pathsep) if path}
+
+
 @cache
 def entries_for(device: DeviceInfo) -> list[TunedEntry]:
     """The user's entries for the device, then the shipped ones."""
-    own = [load_table(Path(path)) for path in os.environ.get(TABLES_VARIABLE, "").split(os.pathsep) if path]
+    own = own_tables().values()
     return [entry for table in (*own, *shipped_tables()) if table.serves(device) for entry in table.entries]
 
 
