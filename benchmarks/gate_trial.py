@@ -19,7 +19,7 @@ from gemmref.gate.policy import Policy
 from gemmref.runner import lock
 from gemmref.runner.discovery import find_device
 from gemmref.runner.runner import Runner, RunSettings
-from gemmref.runner.stopwatch import GATE_PAUSE, measure
+from gemmref.runner.stopwatch import measure
 from gemmref.selection.catalog import load_subject
 
 percent = float(sys.argv[1])
@@ -52,7 +52,8 @@ def run(entries: list[Entry], gate: DeviceGate | None) -> list[Result]:
         )
 
     return [
-        as_unchanged(result) for (result,) in measure(runner, [[entry] for entry in entries], is_settled, GATE_PAUSE)
+        as_unchanged(result)
+        for (result,) in measure(runner, [[entry] for entry in entries], is_settled, gate.calm if gate else 0)
     ]
 
 

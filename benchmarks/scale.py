@@ -58,7 +58,13 @@ def compare(times: int) -> Command:
 
 
 def report(times: int) -> Command:
-    nights = [sys.executable, CHECKOUT / "benchmarks/synthetic_nights.py", f"nights{times}", "--nights", str(365 * times // 10)]
+    nights = [
+        sys.executable,
+        CHECKOUT / "benchmarks/synthetic_nights.py",
+        f"nights{times}",
+        "--nights",
+        str(365 * times // 10),
+    ]
     subprocess.run(nights, check=True, stdout=subprocess.DEVNULL)
     return ["report", f"nights{times}", "-o", f"trends{times}.html"]
 

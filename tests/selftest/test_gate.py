@@ -83,6 +83,15 @@ def test_on_a_cpu_a_spell_of_disturbance_is_not_a_regression():
     assert changes(gated(record(0, device=cpu), run))[:2] == [Change.SAME, Change.SLOWER]
 
 
+@pytest.mark.parametrize(("crossing", "change"), [(1.1e-5, Change.SLOWER), (4e-5, Change.INCONCLUSIVE)])
+def test_a_slowdown_is_blamed_on_the_kernel_only_while_the_machine_is_as_it_was(crossing, change):
+    runs = [record(seed, slow, device=DeviceInfo("Many Cores", kind="cpu")) for seed, slow in enumerate(({}, {0: 1.5}))]
+    for run, seconds in zip(runs, (1e-5, crossing), strict=True):
+        for result in run.devices[0].benchmarks:
+            result.times[:] = [Samples(each.seconds, crossing=seconds) for each in result.times]
+    assert changes(gated(*runs))[:2] == [change, Change.SAME]
+
+
 def test_a_threshold_applies_to_its_cases_only():
     policy = Policy([Threshold(case="*/1x64x64/*", percent=20), Threshold(case="tiled/*", percent=5)])
     run = gated(record(0), record(1, {0: 1.1, 1: 1.1}), policy)

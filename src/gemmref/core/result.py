@@ -48,6 +48,7 @@ class Samples(msgspec.Struct, frozen=True, omit_defaults=True):
 
     seconds: list[float]  # of each call, from its first launch's start to its last one's end
     stages: dict[str, float] = {}  # median seconds of each stage: reshape_lhs, reshape_rhs, multiply, add
+    crossing: float = 0  # on a CPU: seconds for a fixed amount of data to pass between two cores, around that time
 
     @property
     def median(self) -> float:

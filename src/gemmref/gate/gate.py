@@ -14,7 +14,7 @@ from gemmref.core.record import Change, DeviceRun, Finding, Run, Verdict, load_r
 from gemmref.core.result import Result, Status
 from gemmref.gate.accuracy import compare_accuracy, program_of
 from gemmref.gate.policy import Policy
-from gemmref.gate.speed import compare_speed, default_tolerance, typical_variance
+from gemmref.gate.speed import calm_crossing, compare_speed, default_tolerance, typical_variance
 
 GATE_PROBLEM = "gate: "  # starts each problem that stems from the baseline
 
@@ -55,6 +55,10 @@ class DeviceGate:
     @cached_property
     def _prior(self) -> float:
         return typical_variance(self.timed.values(), default_tolerance(self.before.info))
+
+    @property
+    def calm(self) -> float:
+        return calm_crossing(self.timed.values())
 
     def speed(self, after: Result) -> Finding:
         if after.case not in self.timed:

@@ -17,6 +17,7 @@ FALSE_ALARM = 0.01  # for all of a device's cases together
 CONFIDENCE = 0.95  # with which a slowdown past the threshold must be ruled out
 _PRIOR_WEIGHT = 4  # degrees of freedom that the other cases' noise counts for
 _LEAST_PROCESSES = 3
+_CALM = 1.5
 _LEAST_NOISE = 1e-4
 _STEADY = 0.25  # a standard error, as a share of the threshold
 
@@ -74,6 +75,12 @@ def typical_variance(results: Iterable[Result], tolerance: Tolerance) -> float:
     return statistics.median([each.squares / (each.kept - 1) for each in estimates] or [0])
 
 
+def calm_crossing(results: Iterable[Result]) -> float:
+    """The longest crossing between cores at which the machine is as it was for these results; 0 if that is unknown."""
+    crossings = sorted(samples.crossing for result in results for samples in result.times)
+    return _CALM * crossings[len(crossings) // 4] if crossings else 0
+
+
 def is_steady(result: Result, tolerance: Tolerance) -> bool:
     """Whether its time is known well enough for a baseline, which a later run cannot measure again."""
     level, squares, kept = _Estimate.of(_undisturbed(result, tolerance))
@@ -84,7 +91,13 @@ def is_steady(result: Result, tolerance: Tolerance) -> bool:
 def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: int, prior_variance: float) -> Finding:
     from scipy.special import stdtrit
 
-    old_levels, levels = _undisturbed(before, tolerance), _undisturbed(after, tolerance)
+    limit = calm_crossing([before]) or math.inf
+    calm = [samples for samples in after.times if samples.crossing <= limit]
+    machine_differs = len(calm) < _LEAST_PROCESSES
+    old_levels, levels = (
+        _undisturbed(before, tolerance),
+        _undisturbed(after if machine_differs else after.but(times=calm), tolerance),
+    )
     old, new = _Estimate.of(old_levels), _Estimate.of(levels)
     freedom = old.kept + new.kept - 2 + _PRIOR_WEIGHT
     variance = (old.squares + new.squares + _PRIOR_WEIGHT * prior_variance) / freedom
@@ -97,7 +110,7 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
     repeated = len(levels) > 1 and all(statistics.median(half) - old.level > threshold for half in halves)
     if min(len(before.times), len(after.times)) < _LEAST_PROCESSES:
         change = Change.INCONCLUSIVE
-    elif shift > threshold and significant and repeated:
+    elif shift > threshold and significant and repeated and not machine_differs:
         change = Change.SLOWER
     elif shift + margin > threshold:
         change = Change.INCONCLUSIVE
@@ -109,6 +122,8 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
         f"ratio {math.exp(shift):.3f} (90% interval {low:.3f} to {high:.3f}, threshold {math.exp(threshold):.3f}, "
         f"{len(before.times)} and {len(after.times)} processes)"
     )
+    if machine_differs and change is Change.INCONCLUSIVE:
+        message += "; the machine itself passed data between its cores more slowly than for the baseline"
     if before.chosen != after.chosen:
         message += f"; it chose {before.chosen} before and {after.chosen} now"
     return Finding(after.case, change, message, seconds, math.exp(new.level), (low, high))

@@ -21,7 +21,7 @@ from gemmref.runner.ceilings import measure_ceilings
 from gemmref.runner.diagnosis import explain
 from gemmref.runner.process import DeviceProcess
 from gemmref.runner.runner import Runner, RunSettings
-from gemmref.runner.stopwatch import GATE_PAUSE, measure
+from gemmref.runner.stopwatch import measure
 from gemmref.selection.catalog import DEFAULT_SUBJECTS
 
 _BUILD_VARIABLES = ("PYOPENCL_BUILD_OPTIONS", "POCL_EXTRA_BUILD_FLAGS", "POCL_WORK_GROUP_METHOD", "GEMMREF_TUNED")
@@ -120,10 +120,11 @@ class Workbench:
         def is_steady(result: Result, _: bool) -> bool:
             return self.order.policy.is_steady(name, runner.device, result)
 
-        is_settled = gate.for_device(name, runner.device).is_settled if gate else is_steady
+        judge = gate and gate.for_device(name, runner.device)
+        is_settled, calm = (judge.is_settled, judge.calm) if judge else (is_steady, 0)
         # The other workers hold the lock until they have validated their last case.
         with lock.timing(runner.device, announce=False):
-            groups = measure(runner, [[each.entry] for each in lot], is_settled, GATE_PAUSE if gate else 0)
+            groups = measure(runner, [[each.entry] for each in lot], is_settled, calm)
             if not header.ceilings:
                 self._measure_ceilings(runner, header)
         self._timed |= {each: result for each, (result,) in zip(lot, groups, strict=True)}
