@@ -74,7 +74,7 @@ def test_neighbours_outvote_a_winner_that_suits_only_its_own_shape(tmp_path, mon
 
 def test_a_rival_in_a_shipped_table_is_a_winner_somewhere_and_so_is_validated():
     for table in shipped_tables():
-        winners = {(e.dtype, f"{e.subject}/{'.'.join(map(str, e.config))}") for e in table.entries}
+        winners = {(entry.dtype, entry.label) for entry in table.entries}
         assert {(entry.dtype, rival) for entry in table.entries for rival in entry.rivals} <= winners
 
 

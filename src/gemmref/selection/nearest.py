@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from gemmref.core.config import Config, config_label
+from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
@@ -23,10 +23,6 @@ _NEAR = 4.0  # octaves within which a tuned shape is a better guide than the def
 _SHORTLIST = 8
 _WASTE_WEIGHT = 0.4  # how much of a change in idle work shows in the time
 _UNLISTED = 1.15 * RIVALS_UP_TO  # what a config counts as on a shape that does not list it
-
-
-def _label(entry: TunedEntry) -> str:
-    return f"{entry.subject}/{config_label(entry.config)}"
 
 
 @cache
@@ -61,10 +57,10 @@ def tuned_choices(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
     entries = _entries(device, problem.dtype) if min(shape) else []
     for entry in entries:
         if entry.shape == shape:
-            yield Choice(*_parse(_label(entry)), f"tuned on this device for {entry.dtype} {shape}")
+            yield Choice(*_parse(entry.label), f"tuned on this device for {entry.dtype} {shape}")
     nearest = heapq.nsmallest(_VOTERS, ((distance(entry.shape, shape), index) for index, entry in enumerate(entries)))
     voters = [(entries[index], (far + 0.2) ** -2) for far, index in nearest if far <= _NEAR]
-    times = [({_label(entry): 1.0, **entry.rivals}, weight) for entry, weight in voters]
+    times = [({entry.label: 1.0, **entry.rivals}, weight) for entry, weight in voters]
     labels = dict.fromkeys(label for ratios, _ in times for label in ratios)
     slowness = {
         label: sum(weight * math.log(ratios.get(label, _UNLISTED)) for ratios, weight in times) for label in labels

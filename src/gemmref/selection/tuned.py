@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from gemmref.core.config import Config
+from gemmref.core.config import Config, config_label
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
@@ -30,6 +30,10 @@ class TunedEntry(msgspec.Struct, frozen=True):
     # Other validated configs' times as multiples of the winner's, up to RIVALS_UP_TO, by `subject/config` as in ids.
     rivals: dict[str, float] = {}
 
+    @property
+    def label(self) -> str:
+        return f"{self.subject}/{config_label(self.config)}"
+
 
 class TunedTable(msgspec.Struct, frozen=True):
     format: int
@@ -50,9 +54,17 @@ def load_table(path: Path) -> TunedTable:
 
 
 def save_table(table: TunedTable, path: Path) -> None:
-    """One entry a line, so that a new tuning reads well as a diff."""
+    """One entry a line, so that a new tuning reads well as a diff.
+
+    The suite validates a table's winners, so a rival that no longer wins anywhere is left out.
+    """
+    winners = {(entry.dtype, entry.label) for entry in table.entries}
+    entries = [
+        msgspec.structs.replace(entry, rivals={x: t for x, t in entry.rivals.items() if (entry.dtype, x) in winners})
+        for entry in table.entries
+    ]
     head = msgspec.json.encode(msgspec.structs.replace(table, entries=[])).removesuffix(b"]}")
-    write_atomically(path, head + b"\n" + b",\n".join(map(msgspec.json.encode, table.entries)) + b"\n]}\n")
+    write_atomically(path, head + b"\n" + b",\n".join(map(msgspec.json.encode, entries)) + b"\n]}\n")
 
 
 @cache
