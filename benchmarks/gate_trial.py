@@ -63,7 +63,9 @@ tally: Counter[str] = Counter()
 ratios, durations = [], []
 with lock.timing(device):
     ((plain, longer),) = measure(runner, [[padded(0), padded(200)]])
-    slowed = padded(round(200 * percent / 100 / (longer.seconds / plain.seconds - 1)))
+    pairs = zip(longer.times, plain.times, strict=True)
+    growth = statistics.median(min(one.seconds) / min(other.seconds) for one, other in pairs) - 1
+    slowed = padded(round(200 * percent / 100 / growth))
     previous = run(steady, None)
     for _ in range(runs):
         gate = DeviceGate(DeviceRun(device.model, device, "", benchmarks=previous), device.model, Policy())

@@ -108,6 +108,9 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
     significant = abs(shift) > stdtrit(freedom, 1 - FALSE_ALARM / max(cases, 1)) * error
     halves = (levels[: len(levels) // 2], levels[len(levels) // 2 :])
     repeated = len(levels) > 1 and all(statistics.median(half) - old.level > threshold for half in halves)
+    if tolerance.shared:  # leaving processes out narrows the spread, so the slowdown must also hold against those
+        usual = _Estimate.of(process_levels(before.times)).level
+        repeated = repeated and min(min(levels) - old.level, new.level - usual) > threshold
     if min(len(before.times), len(after.times)) < _LEAST_PROCESSES:
         change = Change.INCONCLUSIVE
     elif shift > threshold and significant and repeated and not machine_differs:
