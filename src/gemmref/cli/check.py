@@ -23,7 +23,7 @@ from gemmref.runner import lock
 from gemmref.runner.diagnosis import explain
 from gemmref.runner.discovery import find_device
 from gemmref.runner.runner import Runner, RunSettings
-from gemmref.selection.catalog import load_subject
+from gemmref.selection.catalog import load_subject, may_vary_groups
 from gemmref.subjects.manifest.subject import ManifestSubject
 from gemmref.subjects.subject import Feature, Subject, Tier
 
@@ -50,16 +50,11 @@ def run(args: argparse.Namespace) -> int:
     variants = dict.fromkeys((config, dtype) for dtype in dtypes for config in configs if subject.suits(dtype, config))
     if isinstance(subject, ManifestSubject) and subject.not_varied:
         print(f"Not varied, since the kernel does not take them: {', '.join(subject.not_varied)}")
-    settings = RunSettings(args.seed, args.timeout, generic_groups=_may_vary_groups(subject))
+    settings = RunSettings(args.seed, args.timeout, generic_groups=may_vary_groups(subject))
     with Runner(find_device(args.device), settings) as runner, lock.validating([runner.device]):
         check = _Check(runner, subject, args.tier, sanitize=not args.no_sanitizer)
         passed = all(check.run(config, dtype) for config, dtype in variants)
     return check.conclude(passed)
-
-
-def _may_vary_groups(subject: Subject) -> bool:
-    """Whether each shape can bring a new size of work-group, as when the driver is left to choose it."""
-    return not subject.fixes_group_size if isinstance(subject, ManifestSubject) else subject.spec.endswith(".py")
 
 
 def _read_config(subject: Subject, text: str) -> Config:

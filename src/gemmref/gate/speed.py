@@ -51,12 +51,6 @@ def _undisturbed(result: Result, tolerance: Tolerance) -> list[float]:
     return [level for level in levels if level <= good + tolerance.log_threshold(math.exp(good))]
 
 
-def _trimmed(levels: Sequence[float]) -> list[float]:
-    """Sorted, with the outer fifths pulled in to their neighbours, so that one upset process does no harm."""
-    ordered, cut = sorted(levels), len(levels) // 5
-    return [ordered[min(max(index, cut), len(ordered) - 1 - cut)] for index in range(len(ordered))]
-
-
 class _Estimate(NamedTuple):
     level: float
     squares: float  # Yuen's: the winsorized sum of squares
@@ -64,8 +58,10 @@ class _Estimate(NamedTuple):
 
     @classmethod
     def of(cls, levels: Sequence[float]) -> "_Estimate":
-        pulled_in, cut = _trimmed(levels), len(levels) // 5
-        kept = pulled_in[cut : len(levels) - cut]
+        """The outer fifths are pulled in to their neighbours, so that one upset process does no harm."""
+        cut = len(levels) // 5
+        kept = sorted(levels)[cut : len(levels) - cut]
+        pulled_in = [kept[0]] * cut + kept + [kept[-1]] * cut
         return cls(statistics.fmean(kept), statistics.pvariance(pulled_in) * len(levels), len(kept))
 
 

@@ -22,7 +22,7 @@ from gemmref.runner.diagnosis import explain
 from gemmref.runner.process import DeviceProcess
 from gemmref.runner.runner import Runner, RunSettings
 from gemmref.runner.stopwatch import measure
-from gemmref.selection.catalog import DEFAULT_SUBJECTS
+from gemmref.selection.catalog import load_subject, may_vary_groups
 
 _BUILD_VARIABLES = ("PYOPENCL_BUILD_OPTIONS", "POCL_EXTRA_BUILD_FLAGS", "POCL_WORK_GROUP_METHOD", "GEMMREF_TUNED")
 _TIMED_TOGETHER = 64  # cases that share their device processes; results come in after each lot
@@ -87,8 +87,8 @@ class Workbench:
         if order.compiles_afresh and not cache:
             cache = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="gemmref-cache-"))
         shares_cpu = bool(self._worker) and not order.is_farm
-        outside_kernels = not set(order.selection.subjects) <= set(DEFAULT_SUBJECTS)
-        settings = RunSettings(order.seed, order.timeout, cache, shares_cpu, generic_groups=outside_kernels)
+        generic_groups = any(may_vary_groups(load_subject(spec)) for spec in order.selection.subjects)
+        settings = RunSettings(order.seed, order.timeout, cache, shares_cpu, generic_groups)
         return {name: self._resources.enter_context(Runner(device, settings)) for name, device in self.devices.items()}
 
     @cached_property

@@ -48,3 +48,8 @@ def _load_file(path: Path) -> Subject:
         raise UsageError(f"{path}: the name {subject.name!r} belongs to a built-in subject; choose another")
     subject.spec = str(path)
     return subject
+
+
+def may_vary_groups(subject: Subject) -> bool:
+    """Whether each shape can bring a new size of work-group, as when the driver is left to choose it."""
+    return not subject.fixes_group_size if isinstance(subject, ManifestSubject) else subject.spec.endswith(".py")
