@@ -62,7 +62,9 @@ INLINE Sums multiply_add(const Gemm gemm, const ACC a, const Sums b, const Sums 
     const Sums products = a * b;  // a statement of its own, which the compiler may not fuse with the next
     return sums + products;
 #else
-    return fma((Sums)a, b, sums);
+    // The compiler fuses this wherever the hardware can. fma() must fuse even where it cannot, and some runtimes then
+    // do it in software, up to a hundred times slower, whatever CL_FP_FMA says.
+    return a * b + sums;
 #endif
 }
 

@@ -11,7 +11,7 @@ kernel void multiply_add(global float *result, const float factor)
     for (int step = 0; step < STEPS; step++)
 #pragma unroll
         for (int chain = 0; chain < CHAINS; chain++)
-            sums[chain] = fma(sums[chain], (VECTOR)factor, (VECTOR)factor);
+            sums[chain] = sums[chain] * factor + factor;
     VECTOR total = 0;
 #pragma unroll
     for (int chain = 0; chain < CHAINS; chain++)
