@@ -9,8 +9,15 @@ from pathlib import Path
 from gemmref.core.files import read_text
 
 Defines = Mapping[str, int | float | str]
-_INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">](.*)')
-_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b.*$", re.MULTILINE)
+_DIRECTIVE = re.compile(r'#\s*(?:include\s*["<](?P<included>[^">]+)[">]|pragma\s+once\b)')
+_LITERAL_OR_COMMENT = re.compile(
+    r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?P<comment>//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z))""", re.DOTALL
+)
+
+
+def without_comments(text: str) -> str:
+    """C source with spaces in place of its comments, so that all else keeps its line and column."""
+    return _LITERAL_OR_COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found["comment"] else found[0], text)
 
 
 def with_defines(source: str, defines: Defines) -> str:
@@ -23,20 +30,26 @@ def load_source(path: Path, include_folders: tuple[Path, ...] = ()) -> str:
     return _expand(path, include_folders, ())
 
 
+def _find(name: str, folders: Sequence[Path]) -> Path | None:
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+
+
 def _expand(path: Path, folders: Sequence[Path], parents: tuple[Path, ...]) -> str:
     if path.resolve() in parents:  # it includes itself, behind a guard
         return ""
     name = json.dumps(path.name, ensure_ascii=False)
-    text, once = _ONCE.subn("", read_text(path))
+    text, once = read_text(path), False
     lines = [f"#line 1 {name}"]
-    for number, line in enumerate(text.split("\n"), start=1):
-        match = _INCLUDE.match(line)
-        candidates = [folder / match[1] for folder in (path.parent, *folders)] if match else []
-        # An include that is not found stays: it may be behind an #if, and if not, the compiler says so.
-        if match and (found := next((file for file in candidates if file.is_file()), None)):
-            lines += [_expand(found, folders, (*parents, path.resolve())), f"#line {number} {name}", match[2]]
-        else:
-            lines.append(line)
+    for number, (line, code) in enumerate(zip(text.split("\n"), without_comments(text).split("\n"), strict=True), 1):
+        if directive := _DIRECTIVE.match(code, len(code) - len(code.lstrip())):
+            before, after = line[: directive.start()], line[directive.end() :]  # either may hold half a comment
+            if not directive["included"]:
+                line, once = before + after, True
+            # An include that is not found stays: it may be behind an #if, and if not, the compiler says so.
+            elif found := _find(directive["included"], (path.parent, *folders)):
+                included = _expand(found, folders, (*parents, path.resolve()))
+                line = f"{before}\n{included}\n#line {number} {name}\n{after}"
+        lines.append(line)
     if once:
         guard = "GEMMREF_ONCE_" + "/".join(path.resolve().parts[-2:]).encode().hex()
         lines = [f"#ifndef {guard}", f"#define {guard}", *lines, "#endif"]
