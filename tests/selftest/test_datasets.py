@@ -67,6 +67,10 @@ def saved(tmp_path_factory):
         'Layer name,M,N,K,B,notes\n"conv, 3x3",100,200,30,1,"two\nlines"\nfc; last,7,8,9,3\n',
         "M,N,K,layer,B\n100,200,30,conv #1,1\n7,8,9,conv #2,3\n",
         "M,N,K,B\n100,200,30,1\nM,N,K,B\n7,8,9,3\n",
+        "layer,M,N,K,B\naverage pool,100,200,30,1\nsum_1,7,8,9,3\n# Total,107,208,39,4\n",
+        "Größen\r\nname;M;N;K;B\r\né;100;200;30;1\r\nà;7;8;9;3\r\n".encode("cp1252"),
+        "name,M,N,K,B\n卷积,100,200,30,1\n計算,7,8,9,3\n".encode("gbk"),
+        "M\tN\tK\tB\r\n100\t200\t30\t1\r\n7\t8\t9\t3\r\n".encode("utf-16"),
     ],
 )
 def test_forms_of_one_shape_file(saved, text):
@@ -107,7 +111,13 @@ def test_forms_of_one_shape_file(saved, text):
         ("M,N,K,B,batch\n7,8,9,1,1\n", "line 1: the header names B twice"),
         ("M,N,B\n7,8,9\n", "line 1: the header has no column K"),
         ('M,N,K,name\n7,8,9,"open\n1,2,3,x\n', "line 2: cannot split"),
-        (b"7,8,9\n# caf\xe9\n", "line 2: not UTF-8"),
+        (b"7,8,9\nPK\3\4\0\xe9\n", "line 2: a zero byte"),
+        ("layer,M,N,K\nfc,7,8,9\nTotal,7,8,9\n", "line 3: 'Total' marks a summary"),
+        ("M;N;K;name\n7;8;9;fc\n7;8;9;SUM:\n1;2;3;fc\n", "line 3: 'SUM:' marks a summary"),
+        ("id,layer,M,N,K\n1,fc,7,8,9\n2,Average,7.5,8,9\n", "line 3: 'Average' marks a summary"),
+        (",M,N,K\nfc,7,8,9\nGrand Total,7,8,9\n", "line 3: 'Grand Total' marks a summary"),
+        ("model,layer,M,N,K\nbert,fc,7,8,9\nbert,Total,7,8,9\n", "line 3: 'Total' marks a summary"),
+        ("7,8,9\nTotal,8,9\n", "line 2: M is 'Total'"),
     ],
     ids=lambda value: str(value)[:30],
 )

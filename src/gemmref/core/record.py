@@ -12,6 +12,7 @@ from gemmref.core.files import read_text, write_atomically
 from gemmref.core.result import Ceilings, Result
 
 FORMAT = 1
+_MAX_BYTES = 1 << 30
 T = TypeVar("T")
 
 
@@ -91,7 +92,7 @@ class _Versioned(msgspec.Struct):
 
 def decode_versioned(path: Path, kind: type[T], what: str, newest: int) -> T:
     """A stored JSON file with a `format` field, or a UsageError that says what is wrong with it."""
-    text = read_text(path)
+    text = read_text(path, _MAX_BYTES)
     try:
         version = msgspec.json.decode(text, type=_Versioned).format
         if version > newest:

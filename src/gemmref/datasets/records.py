@@ -27,13 +27,7 @@ class Record(NamedTuple):
 
 
 def read_lines(path: Path) -> list[str]:
-    try:
-        too_large = path.stat().st_size > MAX_BYTES
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if too_large:
-        raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
-    lines = read_text(path).removesuffix("\n").split("\n")
+    lines = read_text(path, MAX_BYTES).removesuffix("\n").split("\n")
     if len(lines) > MAX_LINES:
         raise UsageError(f"{path} has more than the limit of {MAX_LINES} lines")
     return lines

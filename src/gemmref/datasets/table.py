@@ -13,6 +13,8 @@ from gemmref.datasets.records import Record, read_lines, split_records
 _FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 _WHOLE = re.compile(r"([-+]?[0-9]{1,18})(?:[.,]0+)?")
 _GROUPED = re.compile(r"[0-9]{1,3}([.,'\s][0-9]{3})+([.,][0-9]+)?|0[0-9]{2}")  # 024: the end of an unquoted 1,024
+_STATISTIC = r"sum|average|avg|mean|geomean|median|min|max|summe|gesamt|mittelwert|somme|moyenne|合计|总计|平均值?"
+_SUMMARY = re.compile(rf"((\S+ )?(sub-?)?totals?( \S+)?|({_STATISTIC})( of \S+)?)( \(.*\))?[ :.]*", re.IGNORECASE)
 
 
 def read_table(path: Path, space: ConfigSpace) -> list[Config]:
@@ -34,8 +36,16 @@ def read_table(path: Path, space: ConfigSpace) -> list[Config]:
     for record in records:
         if not (record.is_comment or (header and record.cells == header.cells)):  # joined files repeat the header
             with _at(path, record):
+                _refuse_summary(record.cells, order)
                 rows.append(read_row(record.cells, space, order))
     return rows
+
+
+def _refuse_summary(cells: Sequence[str], order: Order) -> None:
+    """A spreadsheet's totals look like any other row, but for their label."""
+    for column, cell in zip(order, cells, strict=False):
+        if column is None and _SUMMARY.fullmatch(cell):
+            raise UsageError(f"{cell!r} marks a summary of other rows; delete the row, start it with # or relabel it")
 
 
 def read_row(cells: Sequence[str], space: ConfigSpace, order: Order) -> Config:
