@@ -88,7 +88,41 @@ def test_results_of_repeated_calls_do_not_share_memory(queue):
 
 def test_c_is_not_read_when_beta_is_zero():
     a = integers(5, 5)
-    np.testing.assert_array_equal(gemmref.gemm(a, a, np.full((5, 5), np.nan, np.float32)), a @ a)
+    np.testing.assert_array_equal(gemmref.gemm(a, a, np.full((5, 5), np.nan, np.float32), beta=0), a @ a)
+
+
+def checked_gemm(a, b, c=None, alpha=1, **beta):
+    result = np.asarray(alpha, np.float32).sum() * a @ b - (0 if c is None else c)
+    gemmref.assert_gemm_close(result, a, b, c, alpha, **beta)
+    return result
+
+
+@pytest.fixture(params=["host", "device", "reference", "assertion"])
+def any_gemm(request, queue):
+    def on_device(*operands, **scalars):
+        return gemmref.gemm(*(cl_array.to_device(queue, x) for x in operands), **scalars).get()
+
+    functions = {"host": gemmref.gemm, "device": on_device, "reference": gemmref.reference.gemm}
+    return functions.get(request.param, checked_gemm)
+
+
+def test_c_without_beta_is_refused(any_gemm):
+    a = integers(5, 5)
+    with pytest.raises(UsageError, match="C was given without beta"):
+        any_gemm(a, a, a)
+
+
+@pytest.mark.parametrize("number", [np.array, np.float16, np.int8, ml_dtypes.bfloat16])
+def test_numpy_scalars_are_numbers(any_gemm, number):
+    a = integers(5, 5)
+    np.testing.assert_array_equal(any_gemm(a, a, a, alpha=number(2.0), beta=number(-1.0)), 2 * a @ a - a)
+
+
+@pytest.mark.parametrize("beta", [np.ones(5), np.ones(1), [1.0], "1", 1j, np.complex64(1)], ids=repr)
+def test_a_scalar_is_one_real_number(any_gemm, beta):
+    a = integers(5, 5)
+    with pytest.raises(UsageError, match="beta must be one real number"):
+        any_gemm(a, a, a, beta=beta)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from gemmref.api.strides import View, describe
 from gemmref.core.errors import UsageError
-from gemmref.core.operands import Dimensions, result_dimensions
+from gemmref.core.operands import Dimensions, result_dimensions, scalars
 from gemmref.opencl.devices import choose_device
 from gemmref.opencl.launch import KernelLaunch, Launch
 from gemmref.opencl.runtime import Runtime
@@ -82,12 +82,16 @@ def _own_queue(device: str | None) -> cl.CommandQueue:
     return Runtime.open(choose_device(device), profiling=False).queue
 
 
-def gemm(a: Any, b: Any, c: Any = None, alpha: float = 1, beta: float = 0, *, device: str | None = None) -> Any:
+def gemm(
+    a: Any, b: Any, c: Any = None, alpha: float = 1, beta: float | None = None, *, device: str | None = None
+) -> Any:
     """`alpha * A @ B + beta * C` on an OpenCL device, as a new array of the operands' type (f32, f16, bf16 or f64).
 
-    Batches and C broadcast as in numpy, and C is not read when beta is 0. With `pyopencl.array` operands the call
-    only enqueues work on A's queue. numpy operands are copied to `device`: an index, a name fragment, "gpu" or "cpu".
+    Batches and C broadcast as in numpy. C needs a beta, and is not read when that is 0. With `pyopencl.array` operands
+    the call only enqueues work on A's queue. numpy operands are copied to `device`: an index, a name fragment, "gpu"
+    or "cpu".
     """
+    alpha, beta = scalars(alpha, beta, c)
     if not isinstance(a, cl_array.Array):
         if isinstance(b, cl_array.Array) or isinstance(c, cl_array.Array):
             raise UsageError("the operands must all be numpy arrays, or all pyopencl arrays")

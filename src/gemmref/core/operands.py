@@ -1,12 +1,35 @@
 """The rules for operands that users hand to the Python functions."""
 
 import math
+import reprlib
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from gemmref.core.errors import UsageError
 
 Dimensions = tuple[int, ...]
+_PLAIN = (int, float)
+
+
+def scalars(alpha: Any, beta: Any, c: object) -> tuple[float, float]:
+    """As Python numbers. No default for beta suits a C: some libraries take 0, and others 1."""
+    if beta is None:
+        if c is not None:
+            raise UsageError("C was given without beta: pass beta=1 to add C, or beta=0 to ignore it")
+        beta = 0
+    if type(alpha) in _PLAIN and type(beta) in _PLAIN:  # `gemmref.gemm` has no time for more
+        return alpha, beta
+    return _number("alpha", alpha), _number("beta", beta)
+
+
+def _number(name: str, value: Any) -> float:
+    number = value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+    if not isinstance(number, Real):
+        found = f"an array of shape {value.shape}" if getattr(value, "ndim", 0) else reprlib.repr(value)
+        raise UsageError(f"{name} must be one real number, not {found}")
+    return float(number)
 
 
 def result_dimensions(a: Dimensions, b: Dimensions, c: Dimensions | None, alpha: float, beta: float) -> Dimensions:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from gemmref.core.dtypes import FLOATS, Arithmetic, Array, DType
 from gemmref.core.errors import UsageError
-from gemmref.core.operands import result_dimensions
+from gemmref.core.operands import result_dimensions, scalars
 from gemmref.oracle.compare import Expectation
 from gemmref.oracle.limits import Model, growth
 from gemmref.oracle.verdict import judge_floats
@@ -21,7 +21,7 @@ def assert_gemm_close(
     b: Any,
     c: Any = None,
     alpha: float = 1,
-    beta: float = 0,
+    beta: float | None = None,
     *,
     accumulator: DTypeLike | None = None,
     truncates: bool = False,
@@ -32,6 +32,7 @@ def assert_gemm_close(
     by default f32, or f64 for f64 operands. `truncates` is for sums that round toward zero, as matrix units' do.
     """
     __tracebackhide__ = True
+    alpha, beta = scalars(alpha, beta, c)
     result, a, b, c = (_on_host(x) for x in (result, a, b, c))
     dimensions = result_dimensions(a.shape, b.shape, None if c is None else c.shape, alpha, beta)
     if result.shape != dimensions:
@@ -50,8 +51,8 @@ def assert_gemm_close(
 
     m, n = dimensions[-2:]
     addend = None if beta == 0 else batches(widen(c), m, n)
-    scalars = arithmetic.round_scalar(alpha), arithmetic.round_scalar(beta)
-    expectation = Expectation(operand(a), operand(b), addend, *scalars, arithmetic, Model.WORST_CASE)
+    rounded = arithmetic.round_scalar(alpha), arithmetic.round_scalar(beta)
+    expectation = Expectation(operand(a), operand(b), addend, *rounded, arithmetic, Model.WORST_CASE)
     if growth(Model.WORST_CASE, arithmetic, expectation.terms) >= 1:
         raise UsageError(f"with {arithmetic} over K={a.shape[-1]} the bound would pass even zeros; test a smaller K")
     if failure := judge_floats(expectation, batches(result, m, n), result.size).failure:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from gemmref.core.dtypes import Array
 from gemmref.core.errors import UsageError
-from gemmref.core.operands import result_dimensions
+from gemmref.core.operands import result_dimensions, scalars
 
 
 def widen(operand: ArrayLike) -> Array:
@@ -34,7 +34,8 @@ def add(product: Array, c: ArrayLike | None, beta: float) -> Array:
         return product + beta * widen(c)
 
 
-def gemm(a: ArrayLike, b: ArrayLike, c: ArrayLike | None = None, alpha: float = 1, beta: float = 0) -> Array:
+def gemm(a: ArrayLike, b: ArrayLike, c: ArrayLike | None = None, alpha: float = 1, beta: float | None = None) -> Array:
     """`alpha * A @ B + beta * C` in float64, whatever the operands' type. Batches and C broadcast as in numpy."""
+    alpha, beta = scalars(alpha, beta, c)
     result_dimensions(np.shape(a), np.shape(b), None if c is None else np.shape(c), alpha, beta)
     return add(multiply(a, b, alpha), c, beta)
