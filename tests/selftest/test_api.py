@@ -1,5 +1,8 @@
 """`gemmref.gemm` on numpy and pyopencl arrays."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pyopencl as cl
@@ -89,6 +92,27 @@ def test_results_of_repeated_calls_do_not_share_memory(queue):
 def test_c_is_not_read_when_beta_is_zero():
     a = integers(5, 5)
     np.testing.assert_array_equal(gemmref.gemm(a, a, np.full((5, 5), np.nan, np.float32), beta=0), a @ a)
+
+
+FORKING = """
+import multiprocessing, numpy, gemmref
+from gemmref import gemm
+a = numpy.ones((2, 2), numpy.float32)
+for _ in range(2):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            print(pool.apply_async(gemm, (a, a)).get(30).sum())
+        except gemmref.core.errors.UsageError as error:
+            print(error)
+    print(gemm(a, a).sum())
+"""
+
+
+def test_a_fork_works_before_the_first_use_and_is_refused_after_it():
+    output = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True, check=True).stdout
+    early_child, parent, late_child, parent_again = output.splitlines()
+    assert early_child == parent == parent_again == "8.0"
+    assert "spawn" in late_child
 
 
 def checked_gemm(a, b, c=None, alpha=1, **beta):

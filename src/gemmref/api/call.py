@@ -1,5 +1,6 @@
 """Plans a GEMM once for each queue and layout, so that a repeated call costs only its launches."""
 
+import os
 import threading
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -75,6 +76,15 @@ class _Engine:
 
 
 _engine = lru_cache(maxsize=16)(_Engine)
+_inherited_driver = False  # a fork copies a driver's state without its threads, so its work would never finish
+
+
+def _note_fork() -> None:
+    global _inherited_driver
+    _inherited_driver = bool(_engine.cache_info().misses or _own_queue.cache_info().misses)
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 @cache
@@ -91,6 +101,11 @@ def gemm(
     the call only enqueues work on A's queue. numpy operands are copied to `device`: an index, a name fragment, "gpu"
     or "cpu".
     """
+    if _inherited_driver:
+        raise UsageError(
+            "OpenCL does not work in a process that was forked after gemmref.gemm was used; "
+            'start it with the spawn method, as in multiprocessing.get_context("spawn")'
+        )
     alpha, beta = scalars(alpha, beta, c)
     if not isinstance(a, cl_array.Array):
         if isinstance(b, cl_array.Array) or isinstance(c, cl_array.Array):
