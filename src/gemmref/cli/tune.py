@@ -104,9 +104,11 @@ def run(args: argparse.Namespace) -> int:
         raise
     asked = {shape for shape, _ in chosen} or set(shapes)
     summary = Summary(task, lab.journal, outcome, [s for s in task.shapes if s in asked or s in outcome.winners])
-    write_table(out / "tuned.json", task, outcome.winners, lab.journal, merge=False)
+    table = out / "tuned.json"
+    is_merge_target = bool(args.merge and args.merge.exists() and table.exists() and table.samefile(args.merge))
+    write_table(table, task, outcome.winners, lab.journal, merge=is_merge_target)
     summary.write_page(out / "tuning.html")
-    progress.say(f"Wrote {out / 'tuned.json'} and {out / 'tuning.html'} after {time.monotonic() - started:.0f} s.")
+    progress.say(f"Wrote {table} and {out / 'tuning.html'} after {time.monotonic() - started:.0f} s.")
     if args.merge and outcome.winners:
         write_table(args.merge, task, outcome.winners, lab.journal, merge=True)
     print(summary.text())

@@ -38,7 +38,7 @@ def _rivals(task: Task, journal: Journal, shape: Shape, winner: Candidate, sound
 
 
 def write_table(path: Path, task: Task, winners: Mapping[Shape, Winner], journal: Journal, merge: bool) -> None:
-    """With `merge`, entries for other shapes and types are kept."""
+    """With `merge`, entries for other shapes and types are kept, and so is a link to the table."""
     entries = {(entry.shape, entry.dtype): entry for entry in (entries_to_merge(path, task) if merge else [])}
     # Only a config that has won somewhere has passed the oracle.
     earlier = (Candidate(entry.subject, entry.config) for entry in entries.values() if entry.dtype == task.dtype)
@@ -50,5 +50,5 @@ def write_table(path: Path, task: Task, winners: Mapping[Shape, Winner], journal
         )
     save_table(
         TunedTable(FORMAT, task.device.identity, task.device.driver, task.device.vector_width, list(entries.values())),
-        path,
+        path.resolve() if merge else path,
     )
