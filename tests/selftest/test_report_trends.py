@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gemmref.cli.main import main
-from gemmref.core.record import save_run
+from gemmref.core.record import Change, Finding, Verdict, save_run
+from gemmref.core.result import Samples
 from gemmref.report.history import read_nights
 from gemmref.report.steps import lasting_steps, recent_step
 from gemmref.report.trends import LEAST_TIME_RATIO, find_trends
@@ -78,6 +79,52 @@ def test_a_new_step_is_unconfirmed_until_its_third_run(slow, lasting, recent):
     logs = np.repeat([0, 0.2], [20, slow]) + np.random.default_rng(0).normal(0, 0.01, 20 + slow)
     assert lasting_steps(logs, LEAST) == lasting
     assert recent_step(logs, lasting, LEAST) == recent
+
+
+@pytest.mark.parametrize(
+    ("runs", "lasting", "recent"),
+    [
+        ("..S.SSS", [4], None),
+        ("SS.S...", [4], None),
+        ("..SSSSS", [2], None),
+        ("..S.SSS...", [4, 7], None),
+        ("..S.SS", [], 4),
+        ("..S.S..", [], None),
+        ("S......", [], None),
+        ("." * 30 + "S.SSS", [32], None),
+        ("." * 30 + "S.SS", [], 32),
+    ],
+)
+def test_a_gross_change_that_flickers_begins_where_it_holds(runs, lasting, recent):
+    logs = np.log([14 if run == "S" else 1 for run in runs]) + np.random.default_rng(0).normal(0, 0.01, len(runs))
+    assert lasting_steps(logs, LEAST) == lasting
+    assert recent_step(logs, lasting, LEAST) == recent
+
+
+@pytest.mark.parametrize(
+    ("drivers", "cause"),
+    [("1121222", "driver: 1 → 2"), ("1122222", "driver: 1 → 2, when it first showed on 2026-01-03 02:00")],
+)
+def test_a_flickering_slowdown_shows_with_its_driver_and_the_gates_reason(tmp_path, capsys, drivers, cause):
+    runs = steady(7)
+    for run, factor, driver in zip(runs, (1, 1, 14, 1, 14, 14, 14), drivers, strict=True):
+        (device,) = run.devices
+        device.info = msgspec.structs.replace(device.info, driver=driver)
+        device.benchmarks = [device.benchmarks[0].but(times=[Samples([factor * 1e-3], {})])]
+    runs[2].verdict = Verdict.FAILED
+    runs[2].devices[0].findings = [
+        Finding("old/case", Change.SLOWER, "twice as slow", excuse="known"),
+        Finding("native/case", Change.SLOWER, "14 times as slow"),
+    ]
+    (step,) = find_trends(read_nights(store(tmp_path, runs)))[0].steps
+    assert (step.night, step.kind, step.before, step.after, step.causes) == (4, "slower", 1e-3, 14e-3, [cause])
+    assert report(tmp_path) == 0
+    assert "1 trend changed over 7 runs, 1 not passed" in capsys.readouterr().out
+    page = Path("trends.html").read_text(encoding="utf-8")
+    assert ">1 trend changed</span> over 7 runs" in page
+    assert cause in page
+    assert "native/case: 14 times as slow" in page
+    assert "old/case" not in page
 
 
 def test_planted_changes_are_traced_to_their_run_and_cause(tmp_path):

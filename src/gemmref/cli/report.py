@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gemmref.core.errors import UsageError
-from gemmref.core.record import load_run, record_path
+from gemmref.core.record import Verdict, load_run, record_path
 from gemmref.report.history import read_nights
 from gemmref.report.page import write_report
 from gemmref.report.render import counted
-from gemmref.report.trends import write_trends
+from gemmref.report.trends import headline, write_trends
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +35,12 @@ def run(args: argparse.Namespace) -> int:
     nights = read_nights(records)
     for copy in sorted(set(records) - {night.path for night in nights}):
         print(f"gemmref: left out {copy}, which is a copy of another run", file=sys.stderr)
-    states = Counter(trend.state for trend in write_trends(nights, output))
+    trends = write_trends(nights, output)
+    states = Counter(trend.state for trend in trends)
     summary = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
-    print(f"{output}: {counted(len(nights), 'run')}; trends: {summary or 'none'}")
+    not_passed = sum(night.verdict is not Verdict.PASSED for night in nights)
+    runs = f"{counted(len(nights), 'run')}, {not_passed:,} not passed"
+    print(f"{output}: {headline(trends)} over {runs}; trends: {summary or 'none'}")
     return 0
 
 

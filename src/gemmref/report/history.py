@@ -12,7 +12,7 @@ import msgspec
 
 from gemmref.core.device import DeviceInfo
 from gemmref.core.errors import UsageError
-from gemmref.core.record import FORMAT, Verdict, decode_versioned
+from gemmref.core.record import FORMAT, Change, Finding, Verdict, decode_versioned
 from gemmref.core.result import Result, Status
 from gemmref.report.accuracy import subject_and_type
 
@@ -35,6 +35,7 @@ class _Device(msgspec.Struct):
     validations: list[_Validation] = []
     benchmarks: list[Result] = []
     unfinished: list[str] = []
+    findings: list[Finding] = []
 
 
 class _Run(msgspec.Struct):
@@ -75,7 +76,7 @@ class Night(NamedTuple):
     verdict: Verdict
     failed: int
     unfinished: int
-    problems: list[str]
+    reasons: list[str]  # why it did not pass, besides failed cases
     sources: dict[str, str]
     setups: dict[str, dict[str, str]]  # for each device identity: the driver, and all else that may explain a change
     readings: dict[Key, Reading]
@@ -119,11 +120,18 @@ def _night(path: Path, keys: dict[Key, Key]) -> Night:
         run.verdict,
         statuses.count(Status.FAILED),
         sum(len(device.unfinished) for device in run.devices),
-        run.problems,
+        [*run.problems, *_gate_reasons(run)],
         run.sources,
         {identity: _setup(run, devices) for identity, devices in twins.items()},
         {keys.setdefault(key, key): reading for key, reading in readings.items()},
     )
+
+
+def _gate_reasons(run: _Run) -> list[str]:
+    findings = [finding for device in run.devices for finding in device.findings if not finding.excuse]
+    failing = [finding for finding in findings if finding.change.fails]
+    undecided = [finding for finding in findings if finding.change is Change.INCONCLUSIVE]
+    return [f"{finding.case}: {finding.message}" for finding in (*failing, *undecided)]
 
 
 def _setup(run: _Run, devices: list[_Device]) -> dict[str, str]:

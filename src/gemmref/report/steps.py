@@ -5,12 +5,12 @@ from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gemmref.core.dtypes import Array
 
 MIN_RUNS = 3  # a level must hold this long
 _SIGMAS = 6
+_GROSS = math.log(2)  # a step that counts whatever the noise, which a few wild runs of a short series inflate
 
 
 def lasting_steps(logs: Array, least: float) -> list[int]:
@@ -32,7 +32,7 @@ def lasting_steps(logs: Array, least: float) -> list[int]:
     bounds = [0, *starts, len(logs)]
     for index in range(1, len(bounds) - 1):  # a window that reached past the next step may have misplaced this one
         bounds[index], _ = _best_split(calm, bounds[index - 1], bounds[index + 1], np.array([len(logs)]))
-    return bounds[1:-1]
+    return [*bounds[1:-1], *_gross_steps(logs, bounds[-2], len(logs))]
 
 
 def recent_step(logs: Array, starts: list[int], least: float) -> int | None:
@@ -42,7 +42,7 @@ def recent_step(logs: Array, starts: list[int], least: float) -> int | None:
         return None
     lengths = np.diff([0, *starts, len(settled)])
     level = np.repeat(levels(settled, starts), lengths)
-    bar = max(least, _SIGMAS * _noise(settled), np.abs(settled - level).max())
+    bar = min(_GROSS, max(least, _SIGMAS * _noise(settled), np.abs(settled - level).max()))
     departures = (logs[len(settled) :] - level[-1]) * np.sign(logs[-1] - level[-1])
     runs = int(np.cumprod(departures[::-1] > bar).sum())
     return len(logs) - runs if runs else None
@@ -66,10 +66,30 @@ def _noise(logs: Array) -> float:
 
 
 def _without_spikes(logs: Array, noise: float) -> Array:
-    """Hampel's filter: a value far from the median of the five around it becomes that median."""
-    windows = np.sort(sliding_window_view(logs, 2 * MIN_RUNS - 1))
-    medians = np.pad(windows[:, MIN_RUNS - 1], MIN_RUNS - 1, mode="edge")
-    return np.where(np.abs(logs - medians) > 3 * noise, medians, logs)
+    """Hampel's filter: a value far from the median of the five around it becomes that median.
+
+    It goes in order, so that a spike which is already replaced cannot outvote the ordinary run after it.
+    """
+    calm, width = logs.tolist(), 2 * MIN_RUNS - 1
+    for run, value in enumerate(calm):
+        first = min(max(run - width // 2, 0), len(calm) - width)
+        median = sorted(calm[first : first + width])[width // 2]
+        if abs(value - median) > 3 * noise:
+            calm[run] = median
+    return np.array(calm)
+
+
+def _gross_steps(logs: Array, low: int, high: int) -> list[int]:
+    """The run from which all up to `high` are far to one side of the median before, and such runs before that."""
+    if high - low < 2 * MIN_RUNS - 1 or np.ptp(logs[low:high]) <= _GROSS:
+        return []
+    for start in range(low + MIN_RUNS - 1, high - MIN_RUNS + 1):
+        earlier, later = np.sort(logs[low:start]), logs[start:high]
+        # Of two middle values the nearer one counts, so that a spike in the first run is not half a level.
+        lower, upper = earlier[(len(earlier) - 1) // 2], earlier[len(earlier) // 2]
+        if later.min() > upper + _GROSS or later.max() < lower - _GROSS:
+            return [*_gross_steps(logs, low, start), start]
+    return []
 
 
 def _split(logs: Array, noise: float, low: int, high: int) -> list[int]:

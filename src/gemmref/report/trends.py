@@ -3,13 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gemmref.report.history import Key, Night
-from gemmref.report.render import render
+from gemmref.report.render import counted, render
 from gemmref.report.sparkline import sparkline
 from gemmref.report.steps import MIN_RUNS, lasting_steps, levels, recent_step
 
@@ -67,6 +68,15 @@ def find_trends(nights: Sequence[Night]) -> list[Trend]:
     return sorted((_trend(key, indices, nights) for key, indices in appearances.items()), key=_urgency)
 
 
+def headline(trends: Sequence[Trend]) -> str:
+    states = Counter(trend.state for trend in trends)
+    if states["changed"]:
+        return f"{counted(states['changed'], 'trend')} changed"
+    if states["unconfirmed"]:
+        return "No confirmed change"
+    return "No change found" if states["steady"] else "Too few results to judge"
+
+
 def write_trends(nights: Sequence[Night], path: Path) -> list[Trend]:
     trends = find_trends(nights)
     latest = {device: index for index, night in enumerate(nights) for device in night.setups}
@@ -75,6 +85,7 @@ def write_trends(nights: Sequence[Night], path: Path) -> list[Trend]:
         path,
         nights=nights,
         trends=trends,
+        headline=headline(trends),
         origins=_origins(trends),
         latest=latest,
         sparkline=sparkline,
@@ -104,11 +115,25 @@ def _trend(key: Key, indices: list[int], nights: Sequence[Night]) -> Trend:
             after,
             abs(size),
             start != recent,
-            _differences(key, nights[indices[start - 1]], nights[indices[start]]),
+            _causes(key, [nights[index] for index in indices[: start + 1]], before, after),
         )
         for start, before, after, size in zip(starts, heights[:-1], heights[1:], sizes, strict=True)
     ]
     return Trend(key, indices, values.tolist(), steps)
+
+
+def _causes(key: Key, runs: Sequence[Night], before: float, after: float) -> list[str]:
+    """Of a step in the last of `runs`. A change that came and went just before it held may have its cause there."""
+    causes = {cause: cause for cause in _differences(key, *runs[-2:])}
+
+    def shows_it(run: Night) -> bool:
+        return abs(run.readings[key].value - after) < abs(run.readings[key].value - before)
+
+    for old, new in pairwise(runs[-MIN_RUNS - 2 : -1]):
+        if shows_it(new) and not shows_it(old):
+            for cause in _differences(key, old, new):
+                causes.setdefault(cause, f"{cause}, when it first showed on {new.date}")
+    return list(causes.values())
 
 
 def _differences(key: Key, *pair: Night) -> list[str]:
