@@ -65,6 +65,7 @@ def saved(tmp_path_factory):
         "#,M,N,K,B\n1,100,200,30,1\n2,7,8,9,3\n",
         ",M,N,K,B\n0,100,200,30,1\n1,7,8,9,3\n",
         'Layer name,M,N,K,B,notes\n"conv, 3x3",100,200,30,1,"two\nlines"\nfc; last,7,8,9,3\n',
+        'layer,M,N,K,B\n"two\nlines",100,200,30,1\nfc; last,7,8,9,3\n',
         "M,N,K,layer,B\n100,200,30,conv #1,1\n7,8,9,conv #2,3\n",
         "M,N,K,B\n100,200,30,1\nM,N,K,B\n7,8,9,3\n",
         "layer,M,N,K,B\naverage pool,100,200,30,1\nsum_1,7,8,9,3\n# Total,107,208,39,4\n",

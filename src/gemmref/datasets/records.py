@@ -12,6 +12,7 @@ from gemmref.core.files import read_text
 
 MAX_BYTES = 8 << 20
 MAX_LINES = 200_000
+_CELL_LINES = 20  # how far to look for the end of a quoted cell
 
 _MARK = r"(?:#(?![A-Z/]+0?[!?]|N/A)|//)"  # a spreadsheet's #REF! or #N/A is a bad cell, not a comment
 _COMMENT = re.compile(rf'\s*"?{_MARK}#*(.*)')
@@ -45,7 +46,9 @@ def split_records(
             yield Record(number, _tidy(text.split(separator), separator), separator, is_comment=True)
             continue
         text = _QUOTED_OR_COMMENT.sub(r"\1", line) if end_comments else line
-        separator = delimiter or _delimiter_of(text)
+        # Where a quoted cell spans lines, the first delimiter may come after it.
+        row = "\n".join([text, *lines[number : number + _CELL_LINES]]) if text.count('"') % 2 else text
+        separator = delimiter or _delimiter_of(row)
         if separator != "\t":
             text = text.replace("\t", " ")
         text = re.sub(r'" +(?=[,;\t]|$)', '"', text)  # the csv module allows no space after a closing quote
@@ -60,7 +63,7 @@ def split_records(
 
 def _delimiter_of(text: str) -> str:
     """Commas come last but for spaces, since a file with another delimiter may hold numbers such as 1,024."""
-    bare = re.sub(r",\s+", ",", _QUOTED.sub("x", text)).strip()
+    bare = re.sub(r",\s+", ",", _QUOTED.sub("x", text).partition("\n")[0]).strip()
     return next((delimiter for delimiter in ";\t," if delimiter in bare), " ")
 
 
