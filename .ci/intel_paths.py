@@ -7,7 +7,7 @@ from gemmref.core.blocks import IMAGE_FROM_BUFFER
 from gemmref.core.config import config_label
 from gemmref.core.record import load_run
 from gemmref.core.result import Status
-from gemmref.selection.catalog import load_subject
+from gemmref.subjects.catalog import load_subject
 
 prefixes = [
     f"{subject.name}/{config_label(config)}/"

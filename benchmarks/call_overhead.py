@@ -11,7 +11,7 @@ import gemmref
 from gemmref.opencl.devices import choose_device
 from gemmref.opencl.runtime import Runtime
 
-runtime = Runtime.open(choose_device(sys.argv[1] if len(sys.argv) > 1 else None), profiling=False)
+runtime = Runtime.open(choose_device(sys.argv[1] if len(sys.argv) > 1 else None))
 print(runtime.device)
 rng = np.random.default_rng(0)
 for m, n, k in ((64, 64, 64), (64, 64, 16384), (1000, 1001, 1003)):

@@ -8,16 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from gemmref.cli.options import add_device_options
-from gemmref.core.case import Entry, Inputs, Mode
+from gemmref.core.case import Case, Inputs, Job, Mode
 from gemmref.core.errors import UsageError
 from gemmref.core.result import Status
 from gemmref.core.values import whole_number
-from gemmref.planning.cases import Planner
+from gemmref.planning.oracle import Scope, oracle_cases
 from gemmref.runner import lock
 from gemmref.runner.diagnosis import explain
 from gemmref.runner.discovery import find_device
-from gemmref.runner.runner import Runner, RunSettings
-from gemmref.selection.catalog import load_subject
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
+from gemmref.subjects.catalog import load_subject
 
 
 def specs(wanted: list[str], folder: Path) -> Iterator[str]:
@@ -32,25 +33,25 @@ def specs(wanted: list[str], folder: Path) -> Iterator[str]:
             yield name
 
 
+def is_wanted(case: Case) -> bool:
+    """On plain small integers a right kernel is exact, whatever the seed."""
+    return case.inputs is not Inputs.EXACT and case.mode is Mode.ONCE
+
+
 def survey(runner: Runner, spec: str, seeds: range) -> bool:
     """Prints a row of the table. True if cases ran and none failed."""
     subject = load_subject(spec)
-    planner = Planner(subject, subject.configs("quick")[0], subject.dtypes[0], runner.device, "quick", True)
-    cases = dict.fromkeys(case for layer in planner.whole_oracle().values() for case in layer)
-    # On small integers a right kernel is exact, whatever the seed.
-    entries = [
-        Entry(subject.spec, case) for case in cases if case.inputs is not Inputs.EXACT and case.mode is Mode.ONCE
-    ]
     passed, alarms, figures = 0, 0, []
     for seed in seeds:
         runner.settings = replace(runner.settings, seed=seed)
-        for entry in entries:
-            result = runner.validate(entry)
+        layers = oracle_cases(subject, subject.configs("quick")[0], subject.dtypes[0], runner.device, Scope(seed=seed))
+        for job in (Job(subject.spec, case) for cases in layers.values() for case in cases if is_wanted(case)):
+            result = runner.validate(job)
             passed += result.status is Status.PASSED
             figures += [result.errors] if result.errors else []
             if result.status is Status.FAILED:
                 alarms += 1
-                print(explain(runner, entry, result, shrink=False), file=sys.stderr)
+                print(explain(runner, job, result, shrink=False), file=sys.stderr)
     worst = (max((getattr(errors, name) for errors in figures), default=0) for name in ("max", "rms", "of_limit"))
     print(
         "| {} | {} | {} | {:.2f} | {:.2f} | {:.0%} |".format(subject.name, passed + alarms, alarms, *worst), flush=True

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from gemmref.core.case import Case, Entry, Mode
+from gemmref.core.case import Case, Job, Mode
 from gemmref.core.dtypes import DType
 from gemmref.core.problem import Problem, Shape
 from gemmref.core.record import Change, DeviceRun
@@ -18,9 +18,10 @@ from gemmref.gate.gate import DeviceGate
 from gemmref.gate.policy import Policy
 from gemmref.runner import lock
 from gemmref.runner.discovery import find_device
-from gemmref.runner.runner import Runner, RunSettings
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
 from gemmref.runner.stopwatch import measure
-from gemmref.selection.catalog import load_subject
+from gemmref.subjects.catalog import load_subject
 
 percent = float(sys.argv[1])
 runs = int(sys.argv[2]) if len(sys.argv) > 2 else 20
@@ -30,13 +31,13 @@ SHAPES = [Shape(384, 384, 384), Shape(784, 64, 576), Shape(49, 512, 512), Shape(
 PLANTED_SHAPE = Shape(64, 64, 1000) if device.kind == "cpu" else Shape(512, 512, 1000)
 
 
-def timed(spec: str, shape: Shape, config: tuple[int, ...] | None = None) -> Entry:
+def timed(spec: str, shape: Shape, config: tuple[int, ...] | None = None) -> Job:
     subject = load_subject(spec)
     config = config or subject.timed_config(device, DType.F32) or ()
-    return Entry(subject.spec, Case(subject.name, config, Problem(shape), mode=Mode.TIMED))
+    return Job(subject.spec, Case(subject.name, config, Problem(shape), mode=Mode.TIMED))
 
 
-def padded(idle_steps: int) -> Entry:
+def padded(idle_steps: int) -> Job:
     return timed(str(Path(__file__).with_name("padded_loop.py")), PLANTED_SHAPE, (idle_steps,))
 
 
@@ -45,7 +46,7 @@ def as_unchanged(result: Result) -> Result:
     return result.but(case=padded(0).case.id) if result.case.startswith("padded_loop/") else result
 
 
-def run(entries: list[Entry], gate: DeviceGate | None) -> list[Result]:
+def run(entries: list[Job], gate: DeviceGate | None) -> list[Result]:
     def is_settled(result: Result, again: bool) -> bool:
         return (
             gate.is_settled(as_unchanged(result), again) if gate else Policy().is_steady(device.model, device, result)
@@ -53,7 +54,7 @@ def run(entries: list[Entry], gate: DeviceGate | None) -> list[Result]:
 
     return [
         as_unchanged(result)
-        for (result,) in measure(runner, [[entry] for entry in entries], is_settled, gate.calm if gate else 0)
+        for (result,) in measure(runner, [[entry] for entry in entries], is_settled, gate.usual_transfer if gate else 0)
     ]
 
 

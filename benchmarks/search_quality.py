@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from gemmref.cli.options import add_device_options
+from gemmref.cli.options import add_device_options, read_settings
 from gemmref.core.config import Config, ConfigSpace, Parameter
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
@@ -24,7 +24,7 @@ from gemmref.core.record import decode_versioned
 from gemmref.core.values import positive_number, whole_number
 from gemmref.datasets.shapes import parse_shape
 from gemmref.runner.discovery import find_device
-from gemmref.selection.catalog import load_subject
+from gemmref.subjects.catalog import load_subject
 from gemmref.tuning.lab import open_lab
 from gemmref.tuning.pool import default_workers
 from gemmref.tuning.progress import Progress
@@ -75,7 +75,7 @@ def record(args: argparse.Namespace) -> None:
     valid = [c for c in points if not space.conflict(space.settings(c.config)) and task.searchable(c, shape)]
     # Configs that share a program are adjacent. Apart, they are not all compiled at once by different workers.
     order = random.Random(0).sample(valid, len(valid))
-    with open_lab(task, args.work, args.seed, args.timeout, default_workers(task.device)) as lab:
+    with open_lab(task, args.work, read_settings(args), default_workers(task.device)) as lab:
         run_sweep(lab, [(shape, candidate) for candidate in order], Progress())
     timed = {candidate: lab.journal.find("sweep", candidate, str(shape)) for candidate in valid}
     times = {candidate: round(found.seconds * 1e6, 2) if found else 0.0 for candidate, found in timed.items()}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gemmref.api import gemm
     from gemmref.oracle.assertion import assert_gemm_close
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["assert_gemm_close", "gemm", "reference"]
 _HOMES = {"gemm": "gemmref.api", "assert_gemm_close": "gemmref.oracle.assertion"}
 

@@ -10,6 +10,9 @@ from typing import NamedTuple
 CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 
+# A user's kernel gets the whole oracle, which tests of other things have no time for.
+ONLY_SHAPES = [f"--ignore={CHECKOUT}/tests/validation/test_{name}.py" for name in ("gemm", "sanitizer")]
+
 KERNEL = """
 kernel void plain(int m, int n, int k, global const float *a, global const float *b, global float *c)
 {
@@ -62,11 +65,12 @@ class Finished(NamedTuple):
         return [json.loads(path.read_text()) for path in (self.folder / "allure-results").glob("*-result.json")]
 
 
-def start_suite(out, *arguments, command=("gemmref", "run"), cwd=None, env=None):
+def start_suite(out, *arguments, command=("gemmref", "run"), cwd=None, env=None, oracle=False):
     # Its own lock, so that self-tests running side by side do not wait for one another.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     environment |= {"GEMMREF_LOCK_DIR": str(out.parent), **(env or {})}
     line = [BIN / command[0], *command[1:], "--gemm-out", out, *arguments]
+    line += ONLY_SHAPES * ("--gemm-shapes" in arguments and not oracle)
     return subprocess.Popen(
         line, cwd=cwd or out.parent, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )

@@ -23,7 +23,7 @@ def integers(*shape, dtype=np.float32):
 
 @pytest.fixture(scope="module")
 def queue():
-    return Runtime.open(choose_device(None), profiling=False).queue
+    return Runtime.open(choose_device(None)).queue
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, ml_dtypes.bfloat16])

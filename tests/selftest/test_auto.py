@@ -13,10 +13,10 @@ from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import FLOATS, DType
 from gemmref.core.problem import Problem, Shape
 from gemmref.planning.suite import Selection, plan_run
-from gemmref.selection.auto import choose
-from gemmref.selection.catalog import load_subject
-from gemmref.selection.strategies import strategy
 from gemmref.selection.tuned import TABLES_VARIABLE, TunedEntry, TunedTable, save_table, shipped_tables
+from gemmref.subjects.auto import choose
+from gemmref.subjects.catalog import load_checkable
+from gemmref.subjects.strategies import strategy
 
 LARGE = {"max_work_group": 1024, "max_work_items": (1024,) * 3, "global_memory": 2**36, "max_allocation": 2**34}
 FP64 = frozenset({"cl_khr_fp64"})
@@ -88,7 +88,7 @@ def test_the_quick_tier_is_large_and_its_ids_are_unique():
 
 @pytest.mark.parametrize("name", ["native", "reshaped_rhs_only", "reshaped", "reshape_lhs", "reshape_rhs"])
 def test_shipped_configs_cover_every_value_and_pair_of_flags(name):
-    subject = load_subject(name)
+    subject = load_checkable(name)
     rows = [subject.space.settings(config) for config in subject.configs("quick")]
     listed = [p for p in subject.space.parameters if len(p.allowed) <= 8 and not p.name.startswith("group")]
     for parameter in listed:

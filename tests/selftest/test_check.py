@@ -12,14 +12,15 @@ from hypothesis import strategies as st
 from manifests import WRONG, tiled, write_manifest
 
 from gemmref.cli.main import main
-from gemmref.core.case import Case, Entry, Inputs, Mode
+from gemmref.core.case import Case, Inputs, Job, Mode
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import PADDED, Activation, Function, Placement, Problem, Shape
 from gemmref.core.result import Check, Status
 from gemmref.runner.discovery import find_device, find_sanitizer
-from gemmref.runner.runner import Runner, RunSettings
-from gemmref.selection.catalog import load_subject
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
+from gemmref.subjects.catalog import load_subject
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 needs_sanitizer = pytest.mark.skipif(not find_sanitizer(), reason="Oclgrind is not installed")
@@ -166,7 +167,7 @@ class SUBJECT(TwoLaunches):
 )
 def test_a_crash_or_a_hang_costs_one_case(tmp_path, macro, check):
     subject = load_subject(str(write_manifest(tmp_path, "x", tiled(ON_EXIT=f"if (m == 2) {macro}"))))
-    fine, fatal = (Entry(subject.spec, Case("x", (), Problem(Shape(m, 3, 3)))) for m in (3, 2))
+    fine, fatal = (Job(subject.spec, Case("x", (), Problem(Shape(m, 3, 3)))) for m in (3, 2))
     with Runner(find_device("cpu"), RunSettings()) as runner:
         assert runner.validate(fine).status is Status.PASSED
         runner.settings = RunSettings(timeout=2 if check is Check.HANG else None)
@@ -183,7 +184,7 @@ def test_clblast_agrees_in_every_storage_order():
     with Runner(find_device(None), RunSettings(timeout=120)) as runner:
         for transposed, batch in [("", 1), ("a", 1), ("bc", 1), ("abc", 1), ("", 2)]:
             problem = Problem(Shape(19, 23, 29, batch), alpha=-0.5, beta=2.0, transposed=transposed, **PADDED)
-            result = runner.validate(Entry(subject.spec, Case("clblast", (), problem, Inputs.EXACT)))
+            result = runner.validate(Job(subject.spec, Case("clblast", (), problem, Inputs.EXACT)))
             assert result.status is Status.PASSED, result
 
 

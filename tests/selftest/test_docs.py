@@ -31,7 +31,7 @@ def test_the_guide_to_adding_a_strategy(tmp_path):
     assert len(files) == 3
     for name, text in files:
         (tmp_path / name).write_text(text)
-    listing = tmp_path / "src/gemmref/selection/strategies.py"
+    listing = tmp_path / "src/gemmref/subjects/strategies.py"
     listing.write_text(
         "from gemmref.subjects.simple import Simple\n" + listing.read_text().replace("...] = (", "...] = (Simple,")
     )

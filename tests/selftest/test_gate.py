@@ -88,7 +88,7 @@ def test_a_slowdown_is_blamed_on_the_kernel_only_while_the_machine_is_as_it_was(
     runs = [record(seed, slow, device=DeviceInfo("Many Cores", kind="cpu")) for seed, slow in enumerate(({}, {0: 1.5}))]
     for run, seconds in zip(runs, (1e-5, crossing), strict=True):
         for result in run.devices[0].benchmarks:
-            result.times[:] = [Samples(each.seconds, crossing=seconds) for each in result.times]
+            result.times[:] = [Samples(each.seconds, core_transfer=seconds) for each in result.times]
     assert changes(gated(*runs))[:2] == [change, Change.SAME]
 
 
@@ -191,7 +191,7 @@ def test_compare_exit_codes(tmp_path, capsys, baseline, new, code, message):
     ("spoil", "message"),
     [
         (lambda text: text[:999], "cut short"),
-        (lambda text: text.replace('"format":1', '"format":2'), "upgrade gemmref"),
+        (lambda text: text.replace('"format":1', '"format":99'), "upgrade gemmref"),
     ],
 )
 def test_a_damaged_or_newer_record_gets_a_message(tmp_path, capsys, spoil, message):

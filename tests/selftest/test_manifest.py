@@ -7,14 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from manifests import RIGHT, tiled, write_manifest
 
-from gemmref.core.case import Case, Entry
+from gemmref.core.case import Case, Job
 from gemmref.core.device import DeviceInfo
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import PADDED, Placement, Problem, Shape
 from gemmref.core.result import Status
 from gemmref.runner.discovery import find_device
-from gemmref.runner.runner import Runner, RunSettings
-from gemmref.selection.catalog import load_subject
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
+from gemmref.subjects.catalog import load_subject
 
 ARGS = tiled()["args"]
 
@@ -83,7 +84,7 @@ def test_a_wrong_manifest_names_the_cause(load, keys, words):
 
 def validate(runner, subject):
     return runner.validate(
-        Entry(subject.spec, Case("mine", (), subject.admit(Problem(Shape(4, 4, 4), subject.dtypes[0]), ())))
+        Job(subject.spec, Case("mine", (), subject.admit(Problem(Shape(4, 4, 4), subject.dtypes[0]), ())))
     )
 
 

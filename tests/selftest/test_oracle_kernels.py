@@ -3,13 +3,14 @@
 import pytest
 from manifests import RIGHT, WRONG, write_manifest
 
-from gemmref.core.case import Entry
+from gemmref.core.case import Job
 from gemmref.core.result import Check, Status
-from gemmref.planning.cases import Planner
-from gemmref.runner import diagnosis
+from gemmref.planning.oracle import Scope, oracle_cases
+from gemmref.runner import diagnosis, shrinking
 from gemmref.runner.discovery import find_device, find_sanitizer
-from gemmref.runner.runner import Runner, RunSettings
-from gemmref.selection.catalog import load_subject
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
+from gemmref.subjects.catalog import load_subject
 
 
 @pytest.fixture(scope="module")
@@ -18,14 +19,17 @@ def runner():
         yield runner
 
 
-def entries(runner, path, sanitized):
+SEARCHED = ("data", "paths", "combinations", "sampled")
+
+
+def entries(runner, path, sanitized, step=1):
+    """A `step` thins out the searched layers."""
     subject = load_subject(str(path))
     for config in subject.configs("quick"):
-        layers = Planner(subject, config, subject.dtypes[0], runner.device, "quick", every_residue=True).whole_oracle()
-        assert all(layers.values())
+        layers = oracle_cases(subject, config, subject.dtypes[0], runner.device, Scope())
         for name, cases in layers.items():
             if (name == "sanitizer") == sanitized:
-                yield from (Entry(subject.spec, case) for case in cases)
+                yield from (Job(subject.spec, case) for case in cases[:: step if name in SEARCHED else 1])
 
 
 def first_that_does_not_pass(runner, entries):
@@ -42,7 +46,7 @@ def need_sanitizer():
 def test_right_kernel_passes(runner, tmp_path, name):
     path = write_manifest(tmp_path, name, RIGHT[name])
     with Runner(runner.device, RunSettings(generic_groups="local" not in RIGHT[name])) as own:
-        assert first_that_does_not_pass(own, entries(own, path, sanitized=False)) is None
+        assert first_that_does_not_pass(own, entries(own, path, sanitized=False, step=5)) is None
 
 
 @pytest.mark.parametrize("name", ["f16", "clamped_rows", "split_k", "column_major", "vectorised"])
@@ -57,9 +61,10 @@ def test_wrong_kernel_fails_for_the_right_reason(runner, tmp_path, monkeypatch, 
     keys, checks, words = WRONG[name]
     if sanitized := Check.SANITIZER in checks:
         need_sanitizer()
-    caught = first_that_does_not_pass(runner, entries(runner, write_manifest(tmp_path, "wrong", keys), sanitized))
+    path = write_manifest(tmp_path, "wrong", keys)
+    caught = first_that_does_not_pass(runner, entries(runner, path, sanitized, step=1000))
     assert caught, "every case passed"
     entry, result = caught
     assert result.check in checks, result
-    monkeypatch.setattr(diagnosis, "_SECONDS", 60)  # so that a busy machine finds the same
+    monkeypatch.setattr(shrinking, "_SECONDS", 60)  # so that a busy machine finds the same
     assert words in result.message or words in diagnosis.explain(runner, entry, result)

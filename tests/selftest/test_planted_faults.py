@@ -9,7 +9,8 @@ from gemmref.core.paths import KERNELS
 from gemmref.core.result import Check, Status
 from gemmref.planning.suite import Selection, plan_run
 from gemmref.runner.discovery import find_device
-from gemmref.runner.runner import Runner, RunSettings
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
 
 # The start of the ids to run, the file, its right text, the wrong one, and the checks that may catch it.
 FAULTS = {

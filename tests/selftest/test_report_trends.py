@@ -203,7 +203,7 @@ def test_copies_and_empty_folders_are_named_and_left_out(tmp_path, capsys):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "is cut short"),
-        (lambda text: text.replace('"format":1', '"format":99'), "upgrade gemmref"),
+        (lambda text: text.replace('"format":2', '"format":99'), "upgrade gemmref"),
         (lambda text: text.replace('"verdict"', '"outcome"'), "is not a gemmref run record"),
     ],
 )

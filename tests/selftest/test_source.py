@@ -2,7 +2,8 @@
 
 import pytest
 
-from gemmref.opencl.source import load_source, without_comments
+from gemmref.core.c_source import without_comments
+from gemmref.opencl.source import load_source
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,26 @@ import pytest
 from gemmref.core.record import load_run
 from gemmref.selection.tuned import load_table
 
-VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
+STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
-@pytest.mark.parametrize(("name", "load"), [("run.json", load_run), ("tuned.json", load_table)])
-def test_nothing_is_lost_in_reading(folder, name, load):
-    read = msgspec.json.encode(load(folder / name), order="deterministic")
-    assert json.loads(read) == json.loads((folder / name).read_text())
+def holds(read, stored):
+    """Later versions add fields."""
+    if isinstance(stored, dict):
+        return all(holds(read[name], value) for name, value in stored.items())
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds, read, stored))
+    return read == stored
+
+
+@pytest.mark.parametrize(
+    ("path", "load"),
+    [
+        (path, load)
+        for name, load in (("run", load_run), ("tuned", load_table))
+        for path in STORED.glob(f"*/{name}.json")
+    ],
+)
+def test_nothing_is_lost_in_reading(path, load):
+    read = msgspec.json.encode(load(path), order="deterministic")
+    assert holds(json.loads(read), json.loads(path.read_text()))

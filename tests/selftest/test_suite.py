@@ -23,7 +23,7 @@ def test_one_parallel_run_validates_times_and_writes_every_artifact(tmp_path, sm
     assert run.code == 0, run.output
     record = run.record
     (device,) = record["devices"]
-    assert (record["format"], record["verdict"], record["label"]) == (1, "passed", "build <7>")
+    assert (record["format"], record["verdict"], record["label"]) == (2, "passed", "build <7>")
     assert f"PASSED on {device['name']}" in run.output
     assert len(device["validations"]) == 4
     assert [len(result["times"]) >= 5 for result in device["benchmarks"]] == [True, True]
@@ -35,7 +35,7 @@ def test_one_parallel_run_validates_times_and_writes_every_artifact(tmp_path, sm
     assert benchmarks[0]["extra_info"]["gflops"] > 0
     assert device["info"]["vendor"] in benchmarks[0]["extra_info"]["device"]
     names = [case.get("classname") for case in ElementTree.parse(run.folder / "junit.xml").iter("testcase")]
-    assert sorted(names) == ["tests.benchmark.test_speed"] * 2 + ["tests.validation.test_gemm"] * 4
+    assert sorted(names) == ["tests.benchmark.test_speed"] * 2 + ["tests.validation.test_datasets"] * 4
     assert [result["status"] for result in run.allure] == ["passed"] * 6
     assert "build &lt;7&gt;" in (run.folder / "report.html").read_text()
 
@@ -136,7 +136,7 @@ def test_an_interrupted_run_keeps_its_results_and_leaves_no_process(tmp_path, ho
     kernel = write_kernel(tmp_path, finish="if (m == 6) for (volatile int spin = 1; spin;)")
     shapes, out = write_shapes(tmp_path, "5,3,3", "6,3,3"), tmp_path / "out"
     with start_suite(out, "--gemm-kernel", kernel, "--gemm-shapes", shapes) as process:
-        while len(list(out.glob("allure-results/*.json"))) < 2:
+        while not list(out.glob("allure-results/*.json")):
             assert process.poll() is None
             time.sleep(0.1)
         time.sleep(0.5)
@@ -146,7 +146,7 @@ def test_an_interrupted_run_keeps_its_results_and_leaves_no_process(tmp_path, ho
     record = json.loads((out / "run.json").read_text())
     (device,) = record["devices"]
     assert (process.returncode, record["verdict"]) == (130, "partial")
-    assert (len(device["validations"]), len(device["unfinished"])) == (2, 4)
+    assert (len(device["validations"]), len(device["unfinished"])) == (1, 5)
     assert children
     assert not psutil.wait_procs(children, timeout=5)[1]
 

@@ -6,7 +6,7 @@ from gemmref.cli import tune
 from gemmref.cli.main import main
 from gemmref.core.device import DeviceInfo
 from gemmref.selection.tuned import load_table
-from gemmref.tuning.finals import Outcome, Winner
+from gemmref.tuning.finals import Standings, Winner
 from gemmref.tuning.task import Candidate
 
 
@@ -16,9 +16,9 @@ def tuned(tmp_path, monkeypatch):
     native = Candidate("native", (4, 4, 4))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GEMMREF_LOCK_DIR", str(tmp_path))
-    monkeypatch.setattr(tune, "find_device", lambda _: DeviceInfo("Made up"))
+    monkeypatch.setattr(tune, "find_device", lambda *_: DeviceInfo("Made up"))
     monkeypatch.setattr(
-        tune, "_search", lambda lab, *_: Outcome({lab.task.shapes[0]: Winner(native, 1.0, native, None)}, None)
+        tune, "_search", lambda lab, *_: Standings({lab.task.shapes[0]: Winner(native, 1.0, native, None)}, None)
     )
 
     def run(size, *arguments):

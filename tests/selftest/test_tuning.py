@@ -14,8 +14,9 @@ from gemmref.cli.main import main
 from gemmref.core.dtypes import DType
 from gemmref.core.problem import Shape
 from gemmref.runner.discovery import find_device
-from gemmref.selection.catalog import load_subject
+from gemmref.runner.settings import RunSettings
 from gemmref.selection.tuned import load_table
+from gemmref.subjects.catalog import load_subject
 from gemmref.tuning import lab
 from gemmref.tuning.finals import Finals
 from gemmref.tuning.progress import Progress
@@ -170,7 +171,7 @@ def test_a_stopped_run_resumes_with_nothing_lost_or_repeated(tmp_path, stop, ste
 def test_no_config_is_blamed_while_a_right_kernel_fails_too(tmp_path, monkeypatch, capsys):
     spec = manifest(tmp_path, [CRASH])
     task = Task(find_device("cpu"), DType.F32, [], load_subject(spec))
-    monkeypatch.setattr(lab, "_KNOWN_GOOD", task.entry(Candidate(spec, (CRASH, 4)), Shape(4, 4, 4)))
+    monkeypatch.setattr(lab, "_KNOWN_GOOD", task.job(Candidate(spec, (CRASH, 4)), Shape(4, 4, 4)))
     assert main(tune(tmp_path, "-s", spec)) == 3
     assert "fails a kernel that is right" in capsys.readouterr().err
     assert journal(tmp_path) == []
@@ -179,7 +180,7 @@ def test_no_config_is_blamed_while_a_right_kernel_fails_too(tmp_path, monkeypatc
 def test_builds_can_overlap_the_timing_as_beside_a_gpu(tmp_path):
     device = msgspec.structs.replace(find_device("cpu"), kind="gpu")
     task = Task(device, DType.F32, [Shape(9, 9, 9)], load_subject(manifest(tmp_path, [RIGHT, NO_TAIL], [1, 2, 4])))
-    with lab.open_lab(task, tmp_path / "out", 0, None, 2) as opened:
+    with lab.open_lab(task, tmp_path / "out", RunSettings(), 2) as opened:
         search = Search(opened, 300, time.monotonic(), Progress())
         search.run()
         outcome = Finals(opened, search.costs, Progress()).run(fill_in=True)

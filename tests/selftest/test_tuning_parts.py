@@ -16,10 +16,10 @@ from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import Shape
-from gemmref.selection.catalog import load_subject
 from gemmref.selection.tuned import load_table
+from gemmref.subjects.catalog import load_subject
 from gemmref.tuning.finals import Winner
-from gemmref.tuning.journal import Journal, Record
+from gemmref.tuning.journal import Journal, JournalEntry
 from gemmref.tuning.proposer import Proposer, every_config
 from gemmref.tuning.sweep import experiments
 from gemmref.tuning.table import write_table
@@ -76,7 +76,7 @@ def test_a_search_leaves_half_sums_alone():
 @pytest.fixture
 def path(tmp_path):
     with Journal(tmp_path / "journal.jsonl", TASK, 0) as journal:
-        journal.add(Record("time", *NATIVE, name, 1.0) for name in "ab")
+        journal.add(JournalEntry("time", *NATIVE, name, 1.0) for name in "ab")
     return journal.path
 
 
@@ -85,7 +85,7 @@ def test_a_journal_cut_anywhere_keeps_its_whole_lines(path):
     for length in range(0, len(content), 7):
         path.write_bytes(content[:length])
         with Journal(path, TASK, 0) as journal:
-            journal.add([Record("time", *NATIVE, "z", 2.0)])
+            journal.add([JournalEntry("time", *NATIVE, "z", 2.0)])
         with Journal(path, TASK, 0) as journal:
             kept = "ab"[: max(content[:length].count(b"\n") - 1, 0)]
             assert [record.detail for record in journal.records("time")] == [*kept, "z"]

@@ -1,3 +1,6 @@
-def test_layout_matches_acl(reshape_case, validate):
-    outcome = validate(reshape_case)
-    assert outcome.passed, outcome.explanation
+import pytest
+
+
+@pytest.mark.gemm_plan("reshapes")
+def test_layout_matches_acl(run_case, gemm_case):
+    run_case(gemm_case).or_skip().assert_ok()

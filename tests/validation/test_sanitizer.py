@@ -1,3 +1,6 @@
-def test_no_race_or_stray_access(sanitized_case, validate):
-    outcome = validate(sanitized_case)
-    assert outcome.passed, outcome.explanation
+import pytest
+
+
+@pytest.mark.gemm_plan("sanitizer")
+def test_no_race_or_stray_access(run_case, gemm_case):
+    run_case(gemm_case).or_skip().assert_ok()

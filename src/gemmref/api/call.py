@@ -13,11 +13,13 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from gemmref.api.strides import View, describe
 from gemmref.core.errors import UsageError
 from gemmref.core.operands import Dimensions, result_dimensions, scalars
+from gemmref.core.problem import Problem
+from gemmref.core.result import GroupTooLarge
 from gemmref.opencl.devices import choose_device
 from gemmref.opencl.launch import KernelLaunch, Launch
 from gemmref.opencl.runtime import Runtime
 from gemmref.opencl.workspace import Workspace
-from gemmref.selection.auto import Auto
+from gemmref.subjects.auto import Auto
 
 _KEPT_PLANS, _KEPT_BYTES = 256, 256 << 20  # for a queue; the bytes are the plans' scratch memory, and free results'
 
@@ -29,22 +31,23 @@ class _Plan(NamedTuple):
     strides: Dimensions
     nbytes: int  # of the result
     scratch_bytes: int
+    problem: Problem
 
 
 class _Engine:
     def __init__(self, queue: cl.CommandQueue) -> None:
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise UsageError("gemmref.gemm needs an in-order queue")
-        self._runtime, self._auto = Runtime(queue), Auto()
+        self._runtime, self._auto = Runtime(queue, options=["-w"]), Auto()  # compilers print their warnings
         self._plans: dict[tuple[Any, ...], _Plan] = {}
-        self._lock = threading.Lock()  # kernels' arguments and scratch memory are shared between calls
+        self._lock = threading.RLock()  # kernels' arguments and scratch memory are shared between calls
         self._pool = MemoryPool(ImmediateAllocator(queue))  # a driver's own allocation can take longer than the GEMM
 
     def _plan(self, a: View, b: View, c: View | None, alpha: float, beta: float) -> _Plan:
         problem, dimensions = describe(a, b, c, alpha, beta)
         if reason := self._auto.unsupported(self._runtime.device, problem, ()):
             raise UsageError(f"{problem.dtype} {problem.shape} cannot run on {self._runtime.device.model}: {reason}")
-        workspace = Workspace(self._runtime, guarded=False)
+        workspace = Workspace(self._runtime)
         first, *rest = self._auto.plan(workspace, problem, ())
         assert isinstance(first, KernelLaunch)
         while self._plans and (
@@ -54,7 +57,7 @@ class _Engine:
         if self._pool.managed_bytes - self._pool.active_bytes > _KEPT_BYTES:
             self._pool.free_held()
         strides = tuple(int(np.prod(dimensions[axis + 1 :])) * a.dtype.itemsize for axis in range(len(dimensions)))
-        return _Plan(first, rest, dimensions, strides, problem.nbytes("d"), workspace.scratch_bytes)
+        return _Plan(first, rest, dimensions, strides, problem.nbytes("d"), workspace.scratch_bytes, problem)
 
     def gemm(self, a: Any, b: Any, c: Any, alpha: float, beta: float) -> Any:
         queue, reads_c = self._runtime.queue, c is not None and beta != 0
@@ -69,9 +72,15 @@ class _Engine:
                 return cl_array.Array(queue, plan.dimensions, a.dtype)
             memory = (a.allocator or self._pool)(plan.nbytes)
             buffers = {"a": a.base_data, "b": b.base_data, "c": c.base_data if reads_c else None, "d": memory}
-            event = plan.first.enqueue(queue, buffers, a.events + b.events + (c.events if reads_c else []))
-            for launch in plan.rest:
-                event = launch.enqueue(queue, buffers)
+            try:
+                event = plan.first.enqueue(queue, buffers, a.events + b.events + (c.events if reads_c else []))
+                for launch in plan.rest:
+                    event = launch.enqueue(queue, buffers)
+            except GroupTooLarge:
+                del self._plans[key]
+                if not self._auto.give_way(self._runtime.device, plan.problem):
+                    raise
+                return self.gemm(a, b, c, alpha, beta)
         return cl_array.Array(queue, plan.dimensions, a.dtype, "C", a.allocator, memory, 0, plan.strides, [event])
 
 
@@ -89,7 +98,7 @@ os.register_at_fork(after_in_child=_note_fork)
 
 @cache
 def _own_queue(device: str | None) -> cl.CommandQueue:
-    return Runtime.open(choose_device(device), profiling=False).queue
+    return Runtime.open(choose_device(device)).queue
 
 
 def gemm(

@@ -2,16 +2,17 @@
 
 import argparse
 
-from gemmref.cli.contestants import SUBJECT_HELP, Pick, add_problem_options, read_problems
+from gemmref.cli.contestants import SUBJECT_HELP, Contestant, add_problem_options, read_problems
 from gemmref.cli.options import add_device_options, open_runner
+from gemmref.core.commands import command_line
 from gemmref.core.errors import UsageError
 from gemmref.core.record import Change
 from gemmref.core.result import Status
 from gemmref.core.values import positive_number
 from gemmref.gate.speed import compare_paired, default_tolerance
 from gemmref.runner import lock
+from gemmref.runner.capacity import unsupported
 from gemmref.runner.diagnosis import explain
-from gemmref.runner.runner import unsupported
 from gemmref.runner.stopwatch import measure
 
 
@@ -24,27 +25,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    picks = Pick.parse(args.old), Pick.parse(args.new)
-    problems = read_problems(args, picks[0])
-    with open_runner(args) as runner:
+    old, new = Contestant.parse(args.old), Contestant.parse(args.new)
+    if old.subject.backend != new.subject.backend:
+        raise UsageError(f"{args.old} and {args.new} have no device clock in common; `gemmref bench` compares them")
+    problems = read_problems(args, old)
+    with open_runner(args, old.subject) as runner:
         device = runner.device
-        pairs = [[pick.entry(device, problem) for pick in picks] for problem in problems]
-        for entry in (entry for pair in pairs for entry in pair):
-            if reason := unsupported(device, entry):
-                raise UsageError(f"{entry.case.id} cannot run: {reason}")
+        pairs = [[each.job(device, problem) for each in (old, new)] for problem in problems]
+        if all(reasons := [unsupported(device, one) or unsupported(device, other) for one, other in pairs]):
+            raise UsageError(f"{problems[0].dtype} {problems[0].shape} cannot run: {reasons[0]}")
         tolerance = default_tolerance(device)
         tolerance = tolerance._replace(percent=args.percent or tolerance.percent)
         print(f"{args.new} against {args.old}, on {device}")
         with lock.timing(device):
             measured = measure(runner, pairs)
-        changes, wrong = set(), False
+        failed = undecided = False
         for problem, pair, results in zip(problems, pairs, measured, strict=True):
-            failures = [(entry, r) for entry, r in zip(pair, results, strict=True) if r.status is not Status.PASSED]
-            for entry, result in failures:
-                wrong = True
-                print(explain(runner, entry, result, shrink=False))
-            if not failures:
+            if wrong := [(job, r) for job, r in zip(pair, results, strict=True) if r.status is Status.FAILED]:
+                failed = True
+                print(*(explain(runner, job, result, shrink=False) for job, result in wrong), sep="\n")
+            elif idle := [result for result in results if not result.ran]:
+                undecided = True
+                print(f"{problem.shape!s:<20} not compared: {idle[0].headline}")
+            else:
                 finding = compare_paired(results[0], results[1], tolerance, len(pairs))
-                changes.add(finding.change)
+                failed, undecided = failed or finding.change.fails, undecided or finding.change is Change.INCONCLUSIVE
                 print(f"{problem.shape!s:<20} {finding.message}")
-    return 1 if wrong or Change.SLOWER in changes else 3 if Change.INCONCLUSIVE in changes else 0
+                if finding.change is Change.SLOWER:
+                    options = {"shapes": problem.shape, **{x: vars(args)[x] for x in ("dtype", "percent", "device")}}
+                    print(f"  To repeat it: {command_line(['ab', args.old, args.new], options)}")
+    return 1 if failed else 3 if undecided else 0

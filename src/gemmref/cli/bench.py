@@ -1,116 +1,123 @@
-"""`gemmref bench`: subjects and peers side by side."""
+"""`gemmref bench`: subjects side by side, by the one method that suits them all: the host's clock."""
 
 import argparse
 import os
 import statistics
+from collections.abc import Iterator
 
-from gemmref.cli.contestants import SUBJECT_HELP, Pick, add_problem_options, read_problems
-from gemmref.cli.options import add_device_options, open_runner
-from gemmref.core.case import Entry
+from gemmref.cli.contestants import SUBJECT_HELP, Contestant, add_problem_options, read_problems
+from gemmref.cli.options import add_device_options, read_settings
+from gemmref.core.case import Job
 from gemmref.core.device import DeviceInfo
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import Problem
-from gemmref.core.result import CheckFailed
+from gemmref.core.result import Result, Status, Unsupported
 from gemmref.core.values import positive_number
+from gemmref.device.timing import Turns
 from gemmref.runner import lock
-from gemmref.runner.peers import PEERS, peer_obstacle
-from gemmref.runner.process import DeviceProcess
-from gemmref.runner.race import Standing, race
-from gemmref.runner.runner import unsupported
+from gemmref.runner.capacity import unsupported
+from gemmref.runner.discovery import find_device
+from gemmref.runner.stopwatch import time_in
+from gemmref.worker.timing import Method
 
-# OpenBLAS keeps its threads awake between back-to-back calls, as by default, but not into another's turn.
-_BLAS_SPIN = {"OPENBLAS_THREAD_TIMEOUT": "23"}
-_IMPORT_SECONDS = 120  # for torch
+_TURNS, _MAX_CALLS = 7, 2000
+_BLAS_SPIN = "23"  # OpenBLAS keeps its threads awake between back-to-back calls, but not into another's turn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "subjects",
         nargs="*",
         metavar="SUBJECT",
-        help=f"{SUBJECT_HELP}; after the first, also numpy or cublas (default: auto). One alone gets the peers at hand",
+        help=f"{SUBJECT_HELP} (default: auto). One alone gets the peers at hand",
     )
     add_problem_options(parser, "speed")
-    parser.add_argument("--constant-rhs", action="store_true", help="reshape B beforehand, as for constant weights")
-    parser.add_argument(
-        "--seconds", type=positive_number, default=0.3, help="for each contestant and shape (default: 0.3)"
-    )
+    add("--constant-rhs", action="store_true", help="reshape B beforehand, as for constant weights")
+    add("--seconds", type=positive_number, default=0.3, help="for each contestant and shape (default: 0.3)")
     add_device_options(parser)
 
 
-def _peers_at_hand(device: DeviceInfo, problem: Problem) -> list[Pick | str]:
-    peers: list[Pick | str] = []
-    try:
-        clblast = Pick.parse("clblast")
-        if reason := unsupported(device, clblast.entry(device, problem)):
-            raise UsageError(reason)
-        peers.append(clblast)
-    except UsageError as error:
-        print(f"without clblast: {error}")
-    name = "numpy" if device.kind == "cpu" else "cublas"
-    if reason := peer_obstacle(name, device, problem.dtype):
-        print(f"without {name}: {reason}")
-        return peers
-    return [*peers, name]
+def _placed(contestant: Contestant, spec: str | None, problem: Problem) -> tuple[DeviceInfo, Job]:
+    device = find_device(spec, contestant.subject.backend)
+    return device, contestant.job(device, problem)
 
 
-def _entrant(pick: Pick | str, device: DeviceInfo, problem: Problem) -> Entry | str:
-    entrant = pick if isinstance(pick, str) else pick.entry(device, problem)
-    reason = peer_obstacle(entrant, device, problem.dtype) if isinstance(entrant, str) else unsupported(device, entrant)
-    if reason:
-        raise UsageError(f"{_label(pick)} cannot run {problem.dtype} {problem.shape}: {reason}")
-    return entrant
-
-
-def _label(pick: Pick | str) -> str:
-    return pick if isinstance(pick, str) else pick.label
-
-
-def _print_row(title: str, cells: list[str], widths: list[int], note: str = "") -> None:
-    print(f"{title:<20}", *(f"{cell:>{width}}" for cell, width in zip(cells, widths, strict=True)), note, sep="  ")
+def _peers_at_hand(first: Contestant, device: DeviceInfo, spec: str | None, problem: Problem) -> Iterator[Contestant]:
+    for name in ("clblast", "numpy" if device.kind == "cpu" else "cublas"):
+        try:
+            if reason := unsupported(*_placed(peer := Contestant.parse(name), spec, problem)):
+                raise UsageError(reason)
+            yield from [peer] * (name != first.subject.name)
+        except UsageError as error:
+            print(f"without {name}: {error}")
 
 
 def run(args: argparse.Namespace) -> int:
-    runner, (name, *others) = open_runner(args), args.subjects or ["auto"]
-    device, first = runner.device, Pick.parse(name)
-    problems = read_problems(args, first)
-    picks = [
-        first,
-        *([text if text in PEERS else Pick.parse(text) for text in others] or _peers_at_hand(device, problems[0])),
-    ]
-    heats = [[_entrant(pick, device, problem) for pick in picks] for problem in problems]
+    first, *others = map(Contestant.parse, args.subjects or ["auto"])
+    device, problems, settings = (
+        find_device(args.device, first.subject.backend),
+        read_problems(args, first),
+        read_settings(args),
+    )
+    contestants = [first, *(others or _peers_at_hand(first, device, args.device, problems[0]))]
+    heats = [[_placed(each, args.device, problem) for each in contestants] for problem in problems]
+    for contestant, column in zip(contestants, zip(*heats, strict=True), strict=True):
+        if all(reasons := [unsupported(*placed) for placed in column]):
+            raise UsageError(f"{contestant.label} cannot run {problems[0].dtype} {problems[0].shape}: {reasons[0]}")
     print(f"{problems[0].dtype} on {device}. Microseconds a call; a ratio above 1 means that {first.label} is faster.")
-    if "numpy" in picks and (forced := os.environ.get("OPENBLAS_CORETYPE")):
+    if any(each.label == "numpy" for each in contestants) and (forced := os.environ.get("OPENBLAS_CORETYPE")):
         print(f"OPENBLAS_CORETYPE is {forced}, so numpy may not run its fastest kernel.")
-    titles = [first.label, "GFLOP/s", *(title for pick in picks[1:] for title in (_label(pick), "ratio"))]
-    widths = [max(len(title), 9) for title in titles]
-    _print_row("shape", titles, widths)
-    rows = []
-    with lock.timing(device), DeviceProcess(device, runner.settings.environment(alone=True) | _BLAS_SPIN) as process:
-        for problem, entrants in zip(problems, heats, strict=True):
-            timeout = len(picks) * (runner.settings.timeout_for(problem.shape, 20) + 2 * args.seconds)
-            timeout += _IMPORT_SECONDS * ("cublas" in picks)
-            try:
-                row = process.call(timeout, race, problem, entrants, args.seed, args.seconds, args.constant_rhs)
-            except CheckFailed as failure:
-                row = [Standing(None, str(failure))] * len(picks)
-            rows.append([standing.seconds for standing in row])
-            _print_standings(problem, picks, row, widths)
-    means = ["", ""]
-    for column in range(1, len(picks)):
-        ratios = [other / own for own, other in ((row[0], row[column]) for row in rows) if own and other]
-        means += ["", f"{statistics.geometric_mean(ratios):.2f}" if ratios else ""]
-    if len(picks) > 1:
-        _print_row("geometric mean", means, widths)
-    return 0 if all(map(all, rows)) else 1
+    table = _Table([each.label for each in contestants])
+    turns = Turns(_TURNS, args.seconds / _TURNS, _MAX_CALLS)
+    method = Method(turns, args.seed, across_libraries=True, constant_rhs=args.constant_rhs)
+    with lock.timing(device), settings.process(device, alone=True, OPENBLAS_THREAD_TIMEOUT=_BLAS_SPIN) as process:
+        for problem, heat in zip(problems, heats, strict=True):
+            reasons = [unsupported(*placed) for placed in heat]
+            able = [placed for placed, reason in zip(heat, reasons, strict=True) if not reason]
+            timed = iter(time_in(process, settings, able, method) if able else ())
+            pairs = zip(heat, reasons, strict=True)
+            table.add(
+                problem, [Unsupported(why).result(job.case.id) if why else next(timed) for (_, job), why in pairs]
+            )
+    table.finish()
+    statuses = {result.status for row in table.rows for result in row}
+    return 1 if Status.FAILED in statuses else 3 if Status.UNCHECKED in statuses else 0
 
 
-def _print_standings(problem: Problem, picks: list[Pick | str], row: list[Standing], widths: list[int]) -> None:
-    own = row[0].seconds
-    cells = [f"{own * 1e6:.1f}", f"{problem.shape.flops / own / 1e9:.0f}"] if own else ["failed", ""]
-    for seconds, _ in row[1:]:
-        cells += [f"{seconds * 1e6:.1f}", f"{seconds / own:.2f}" if own else ""] if seconds else ["failed", ""]
-    _print_row(str(problem.shape), cells, widths, row[0].note if own else "")
-    for pick, (seconds, note) in zip(picks, row, strict=True):
-        if not seconds:
-            print(f"  {_label(pick)} failed: {note}")
+class _Table:
+    """It prints each row as it comes."""
+
+    def __init__(self, labels: list[str]) -> None:
+        self._labels, self.rows = labels, list[list[Result]]()
+        titles = [labels[0], "GFLOP/s", *(title for label in labels[1:] for title in (label, "ratio"))]
+        self._widths = [max(len(title), 9) for title in titles]
+        self._print("shape", titles)
+
+    def _print(self, title: str, cells: list[str], note: str = "") -> None:
+        aligned = (f"{cell:>{width}}" for cell, width in zip(cells, self._widths, strict=True))
+        print(f"{title:<20}", *aligned, note, sep="  ")
+
+    def add(self, problem: Problem, row: list[Result]) -> None:
+        self.rows.append(row)
+        own, cells = row[0].seconds if row[0].times else None, []
+        for result in row:
+            if not result.times:
+                cells += ["failed" if result.ran else "not run", ""]
+            elif result is row[0]:
+                cells += [f"{result.seconds * 1e6:.1f}", f"{problem.shape.flops / result.seconds / 1e9:.0f}"]
+            else:
+                cells += [f"{result.seconds * 1e6:.1f}", f"{result.seconds / own:.2f}" if own else ""]
+        self._print(str(problem.shape), cells, row[0].chosen)
+        for label, result in zip(self._labels, row, strict=True):
+            if not result.times:
+                print(f"  {label} {'failed' if result.ran else 'did not run'}: {result.message}")
+
+    def finish(self) -> None:
+        means = ["", ""]
+        for column in range(1, len(self._labels)):
+            ratios = [row[column].seconds / row[0].seconds for row in self.rows if row[0].times and row[column].times]
+            means += ["", f"{statistics.geometric_mean(ratios):.2f}" if ratios else ""]
+        partial = sum(not all(result.times for result in row) for row in self.rows)
+        if len(self._labels) > 1:
+            self._print("geometric mean", means, f"without {partial} of {len(self.rows)} shapes" * bool(partial))

@@ -3,61 +3,58 @@
 import argparse
 import re
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Iterable
 
-from rich.console import Console
-from rich.progress import track
-
-from gemmref.cli.options import add_device_options
-from gemmref.core.case import Case, Entry
-from gemmref.core.config import Config, config_label
+from gemmref.cli.options import add_device_options, open_runner
+from gemmref.core.case import Case
+from gemmref.core.config import Config
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
-from gemmref.core.problem import Function, Problem, Shape
-from gemmref.core.result import Result, Status
-from gemmref.planning.cases import Planner
+from gemmref.core.values import positive_number
+from gemmref.planning.oracle import Scope, programs_of
 from gemmref.runner import lock
-from gemmref.runner.diagnosis import explain
-from gemmref.runner.discovery import find_device
-from gemmref.runner.runner import Runner, RunSettings
-from gemmref.selection.catalog import load_subject, may_vary_groups
-from gemmref.subjects.manifest.subject import ManifestSubject
-from gemmref.subjects.subject import Feature, Subject, Tier
+from gemmref.runner.check import CheckOptions, LayerReport, ProgramStart, WholeCheck
+from gemmref.subjects.catalog import load_checkable
+from gemmref.subjects.checkable import Checkable
 
-_SANITIZER = "sanitizer"
+_LISTED = 3  # further cases of a kind of failure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("subject", metavar="MANIFEST", help="a .toml manifest, a .py subject, a strategy, or clblast")
-    parser.add_argument("--tier", choices=("quick", "full"), default="quick", help="default: quick")
-    parser.add_argument("--no-sanitizer", action="store_true", help="leave out the cases under Oclgrind")
-    parser.add_argument(
-        "--config", action="append", metavar="VALUES", help="only this config, as 16,4 or TILE=16,WPT=4; repeatable"
+    add = parser.add_argument
+    add("subject", metavar="MANIFEST", help="a .toml manifest, a .py subject, a strategy, clblast, numpy or cublas")
+    add("--tier", choices=("quick", "full"), default="quick", help="default: quick")
+    add("--no-sanitizer", action="store_true", help="leave out the cases under Oclgrind")
+    add("--keep-going", action="store_true", help="run every layer, and group the failures")
+    add(
+        "--budget",
+        type=positive_number,
+        default=0,
+        metavar="SECONDS",
+        help="go on searching until this much has passed",
     )
-    parser.add_argument("--dtype", action="append", metavar="NAME", help="only this data type; repeatable")
+    add("--config", action="append", metavar="VALUES", help="only this config, as 16,4 or TILE=16,WPT=4; repeatable")
+    add("--dtype", action="append", metavar="NAME", help="only this data type; repeatable")
     add_device_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    subject = load_subject(args.subject)
-    configs = [_read_config(subject, text) for text in args.config or ()] or subject.configs(args.tier)
-    dtypes = [DType.parse(name) for name in args.dtype or ()] or subject.dtypes
-    if foreign := [dtype for dtype in dtypes if dtype not in subject.dtypes]:
-        raise UsageError(f"{subject.name} has no {foreign[0]} kernel; choose from {', '.join(subject.dtypes)}")
-    variants = dict.fromkeys((config, dtype) for dtype in dtypes for config in configs if subject.suits(dtype, config))
-    if isinstance(subject, ManifestSubject) and subject.not_varied:
+    subject = load_checkable(args.subject)
+    configs, dtypes = [_read_config(subject, text) for text in args.config or ()], args.dtype or ()
+    programs = programs_of(subject, args.tier, configs, list(map(DType.parse, dtypes)))
+    if subject.not_varied:
         print(f"Not varied, since the kernel does not take them: {', '.join(subject.not_varied)}")
-    settings = RunSettings(args.seed, args.timeout, generic_groups=may_vary_groups(subject))
-    with Runner(find_device(args.device), settings) as runner, lock.validating([runner.device]):
-        check = _Check(runner, subject, args.tier, sanitize=not args.no_sanitizer)
-        passed = all(check.run(config, dtype) for config, dtype in variants)
-    return check.conclude(passed)
+    options = CheckOptions(Scope(tier=args.tier, seed=args.seed), not args.no_sanitizer, args.keep_going, args.budget)
+    with open_runner(args, subject, validates=True) as runner, lock.validating([runner.device]):
+        check = WholeCheck(runner, subject, options, _track)
+        for report in check.run(programs):
+            print(*(_program_lines(report) if isinstance(report, ProgramStart) else _layer_lines(report)), sep="\n")
+    verdict, line = check.conclude()
+    print(line)
+    return verdict.exit_code
 
 
-def _read_config(subject: Subject, text: str) -> Config:
+def _read_config(subject: Checkable, text: str) -> Config:
     space, words = subject.space, re.findall(r"[^\s,.]+", text.removeprefix("default"))
     try:
         if "=" in text:
@@ -71,109 +68,28 @@ def _read_config(subject: Subject, text: str) -> Config:
         raise UsageError(f"--config {text}: {cause}") from None
 
 
-def _layers(planner: Planner) -> dict[str, list[Case]]:
-    """The oracle's layers, and those for what else the subject says that it takes."""
-    layers, features = planner.whole_oracle(), planner.subject.features
-    sanitized = layers.pop(_SANITIZER)
-    if features and (cases := planner.fit(planner.layers.operands())):
-        layers["operands"] = cases
-    if Feature.ACTIVATION in features and planner.dtype.is_float:
-        layers["activations"] = planner.fit(draft for each in Function for draft in planner.layers.activation(each))
-    return {**layers, _SANITIZER: sanitized}
+def _track(cases: Iterable[Case], layer: str) -> Iterable[Case]:
+    if not sys.stderr.isatty():
+        return cases
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(cases, f"  {layer:<12}", console=Console(stderr=True), transient=True)
 
 
-class _Check:
-    def __init__(self, runner: Runner, subject: Subject, tier: Tier, sanitize: bool) -> None:
-        self._runner, self._subject, self._tier, self._sanitize = runner, subject, tier, sanitize
-        self._results: dict[Case, Result] = {}
-        self._declared: dict[str, None] = {}  # the arithmetic of each type that ran
-        self._left_out: dict[str, None] = {}
-        self._idle: list[str] = []  # the configs and types of which the device runs nothing
-
-    def run(self, config: Config, dtype: DType) -> bool:
-        """Whether nothing failed."""
-        subject, device = self._subject, self._runner.device
-        layers = _layers(Planner(subject, config, dtype, device, self._tier, every_residue=True))
-        title = f"{subject.name} {dtype}" + f", config {config_label(config)}" * bool(config)
-        reasons = (subject.unsupported(device, case.problem, config) for cases in layers.values() for case in cases)
-        if (reason := next(reasons, "it takes none of the oracle's problems")) and all(reasons):
-            print(f"{title}: not run, since {reason}")
-            self._idle.append(title)
-            return True
-        print(title)
-        self._declared[f"{dtype} with {subject.arithmetic(device, Problem(Shape(1, 1, 1), dtype), config)}"] = None
-        sanitized = layers.pop(_SANITIZER)
-        with closing(_Background(self._runner)) as background:
-            for name, cases in layers.items():
-                if not self._layer(name, cases, map(self._validate, cases)):
-                    return False
-                # Only now, so that a kernel that hangs or does not build is not tried twice.
-                background.start(Entry(subject.spec, case) for case in sanitized if self._sanitize)
-            return not self._sanitize or self._layer(_SANITIZER, sanitized, background.results())
-
-    def _validate(self, case: Case) -> Result:
-        return self._results.get(case) or self._runner.validate(Entry(self._subject.spec, case))
-
-    def _layer(self, name: str, cases: list[Case], results: Iterator[Result]) -> bool:
-        passed, not_run, failed = 0, Counter[str](), None
-        console, quiet = Console(stderr=True), not sys.stderr.isatty()
-        for case in track(cases, f"  {name:<12}", console=console, transient=True, disable=quiet):
-            result = self._results[case] = next(results)
-            if result.status is Status.FAILED:
-                failed = case
-                break
-            passed += result.status is Status.PASSED
-            if result.status is not Status.PASSED:
-                not_run[result.message] += 1
-        counts = [f"{passed:4} passed", *["1 failed"] * bool(failed), *[f"{not_run.total()} not run"] * bool(not_run)]
-        print(f"  {name:<12} {', '.join(counts)}")
-        for reason, count in not_run.items():
-            print(f"    {count} not run: {reason}".replace("\n", "\n      "))
-        if failed:
-            print(f"\n{explain(self._runner, Entry(self._subject.spec, failed), self._results[failed])}\n")
-        elif name == _SANITIZER and not_run:
-            cause = next(iter(not_run)).partition("\n")[0]
-            self._left_out[f"the sanitizer, which finds races and stray reads ({cause}; --no-sanitizer waives it)"] = (
-                None
-            )
-        elif not passed:
-            self._left_out[f"the layer `{name}`, of which no case ran"] = None
-        return not failed
-
-    def conclude(self, passed: bool) -> int:
-        what = f"{self._subject.name} on {self._runner.device}"
-        if not self._declared:
-            print(f"INCONCLUSIVE: {what}: nothing ran")
-            return 3
-        what += f", declared {'; '.join(self._declared)}"
-        if not passed:
-            print(f"FAILED: {what}")
-            return 1
-        count = sum(result.status is Status.PASSED for result in self._results.values())
-        notes = [f"{count} cases passed", *["without the sanitizer"] * (not self._sanitize)]
-        notes += [f"not run: {'; '.join(self._idle)}"] * bool(self._idle)
-        if self._left_out:
-            print(f"INCONCLUSIVE: {what}: {', '.join(notes)}; left out: {'; '.join(self._left_out)}")
-            return 3
-        print(f"PASSED: {what}: {', '.join(notes)}")
-        return 0
+def _program_lines(start: ProgramStart) -> Iterable[str]:
+    yield start.title + f": not run, since {start.obstacle}" * bool(start.obstacle)
+    yield from (f"  {name:<12} does not apply" for name in start.not_applying)
 
 
-class _Background:
-    """Runs the sanitizer's cases, in a process of their own, while the device runs the others."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._thread = Runner(runner.device, runner.settings), ThreadPoolExecutor(1)
-        self._results: Iterator[Result] | None = None
-
-    def start(self, entries: Iterable[Entry]) -> None:
-        self._results = self._results or self._thread.map(self._runner.validate, entries)
-
-    def results(self) -> Iterator[Result]:
-        return self._results or iter(())
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
-        self._runner.close()  # which ends the case that the thread is waiting for
-        self._thread.shutdown()
-        self._runner.close()
+def _layer_lines(report: LayerReport) -> Iterable[str]:
+    counts = {"failed": report.failed, "not run": report.not_run.total()}
+    yield f"  {report.name:<12} {report.passed:4} passed" + "".join(f", {n} {what}" for what, n in counts.items() if n)
+    for reason, count in report.not_run.items():
+        yield f"    {count} not run: {reason}".replace("\n", "\n      ")
+    for group in report.failures.values():
+        yield f"\n{group.explanation}"
+        if others := group.cases[1:]:
+            yield f"{len(others)} more fail the same check, such as:"
+            yield from (f"  {case}" for case in others[:_LISTED])
+        yield ""

@@ -7,7 +7,7 @@ from gemmref.core.errors import UsageError
 from gemmref.core.record import Verdict, load_run, record_path
 from gemmref.gate.gate import GATE_PROBLEM, Gate, load_baseline
 from gemmref.gate.policy import load_policy
-from gemmref.gate.summary import EXIT_CODES, summary_lines, verdict_line
+from gemmref.gate.summary import summary_lines
 from gemmref.gate.verdict import conclude
 
 
@@ -31,11 +31,13 @@ def run(args: argparse.Namespace) -> int:
     # What an earlier gate found is found anew; the run's own problems stand.
     new.problems = [problem for problem in new.problems if not problem.startswith(GATE_PROBLEM)]
     new.baseline, new.notes = str(args.base), ["both records are of one and the same run"] if is_copy else []
+    if new.known_failures and not args.gate:
+        new.notes.append(f"the run had {len(new.known_failures)} known failures; give its gate file with --gate")
     Gate(baseline, policy, args.renamed).apply(new)
     conclude(new, policy, finished=new.verdict is not Verdict.PARTIAL)
-    print(*summary_lines(new), verdict_line(new), sep="\n")
+    print(*summary_lines(new), new.verdict_line, sep="\n")
     if args.report:
         from gemmref.report.page import write_report
 
         write_report(new, args.report)
-    return EXIT_CODES[new.verdict]
+    return new.verdict.exit_code

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from gemmref.datasets.configs import format_config, read_configs
-from gemmref.selection.catalog import load_subject
+from gemmref.subjects.catalog import load_checkable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    space = load_subject(args.strategy).space
+    space = load_checkable(args.strategy).space
     for config in read_configs(args.file, space):
         print(format_config(config, space))
     return 0

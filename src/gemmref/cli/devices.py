@@ -4,7 +4,8 @@ import argparse
 
 from gemmref.core.blocks import IMAGE_FROM_BUFFER
 from gemmref.core.device import DeviceInfo
-from gemmref.runner.discovery import find_device, find_sanitizer, list_devices
+from gemmref.core.errors import UsageError
+from gemmref.runner.discovery import find_device, find_sanitizer, idle_drivers, list_devices, probe
 from gemmref.selection.tuned import entries_for
 
 
@@ -17,6 +18,7 @@ def _describe(device: DeviceInfo) -> str:
         "f64": "cl_khr_fp64" in device.extensions,
         "half sums": "cl_khr_fp16" in device.extensions,
         "f32 subnormals": device.subnormals,
+        "the host's memory": device.shares_memory,
         "images": device.images,
         "images that alias buffers": IMAGE_FROM_BUFFER in device.extensions,
         "tensor cores": device.compute_capability >= 80,
@@ -33,9 +35,24 @@ def _describe(device: DeviceInfo) -> str:
     )
 
 
+def _measured(device: DeviceInfo) -> str:
+    if device.kind == "simulator":
+        return ""
+    try:
+        device = find_device(str(device)) if device.kind == "cpu" else device
+    except UsageError as error:
+        return f"\n   unusable: {error}"
+    facts = [str(probe(device) or "it failed gemmref's small test kernels")]
+    facts += ["guard pages work"] * device.guard_pages
+    facts += [f"it ends every loop after {device.loop_limit:,} turns"] * bool(device.loop_limit)
+    return f"\n   measured: {'; '.join(facts)}"
+
+
 def run(args: argparse.Namespace) -> int:
     for device in list_devices():
-        print(_describe(device))
+        print(_describe(device), _measured(device), sep="")
+    for cause in idle_drivers():
+        print(f"Not listed: {cause}.")
     if not find_sanitizer():
         print(
             "No sanitizer. Install gemmref's `sanitizer` extra (Linux x86-64), or `apt install oclgrind` and add "

@@ -25,7 +25,7 @@ class _Listener:
             self.verdict, self.met_bad_input = recorder.run.verdict, recorder.met_bad_input
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self.failed = session.testsfailed > 0
+        self.failed = bool(session.shouldfail or session.shouldstop)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         choice = mali_g76.choose(device, shape, constant_rhs=not args.variable_rhs)
         notes = {"mmul": "preferred" if is_mmul_kernel_preferred(shape, dtype, device) else "not preferred"}
     else:
-        from gemmref.selection import auto
+        from gemmref.subjects import auto
 
         choice = auto.choose(device, Problem(shape, dtype))
         notes = {"note": "--variable-rhs affects only ACL's rules, so it played no part"} if args.variable_rhs else {}

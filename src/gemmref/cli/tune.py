@@ -5,7 +5,8 @@ import sys
 import time
 from pathlib import Path
 
-from gemmref.cli.options import add_device_options
+from gemmref.cli.options import add_device_options, read_settings
+from gemmref.core.device import OPENCL
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import Shape
@@ -13,12 +14,12 @@ from gemmref.core.values import positive_number, whole_number
 from gemmref.datasets.configs import read_configs
 from gemmref.datasets.shapes import parse_shape, read_shapes
 from gemmref.runner.discovery import find_device
-from gemmref.selection.catalog import load_subject
-from gemmref.selection.strategies import STRATEGIES
+from gemmref.subjects.catalog import load_subject
+from gemmref.subjects.strategies import STRATEGIES
 from gemmref.subjects.subject import Subject
 from gemmref.tuning import acl_results, sweep
 from gemmref.tuning.acl_benchmarks import read_benchmarks
-from gemmref.tuning.finals import Finals, Outcome
+from gemmref.tuning.finals import Finals, Standings
 from gemmref.tuning.lab import DeviceLost, Lab, open_lab
 from gemmref.tuning.pool import default_workers
 from gemmref.tuning.progress import Progress
@@ -90,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
         entries_to_merge(args.merge, task)  # a table that will not do is refused before the work
     out, progress = args.out or Path("out"), Progress()
     try:
-        with open_lab(task, out, args.seed, args.timeout, args.jobs or default_workers(task.device)) as lab:
+        with open_lab(task, out, read_settings(args), args.jobs or default_workers(task.device)) as lab:
             _announce(lab, progress)
             if chosen:
                 outcome = _sweep(lab, candidates, chosen, tolerance, out, progress)
@@ -123,7 +124,13 @@ def _task(args: argparse.Namespace, shapes: list[Shape]) -> Task:
     usual = subject.dtypes[0] if subject and DType.F32 not in subject.dtypes else DType.F32
     dtype = usual if args.dtype is None else DType.parse(args.dtype)
     constant_rhs = not args.count_rhs if args.configs else bool(args.constant_rhs)
-    return Task(find_device(args.device), dtype, list(dict.fromkeys(shapes)), subject, constant_rhs)
+    return Task(
+        find_device(args.device, subject.backend if subject else OPENCL),
+        dtype,
+        list(dict.fromkeys(shapes)),
+        subject,
+        constant_rhs,
+    )
 
 
 def _listed(path: Path, subject: Subject | None) -> list[Candidate]:
@@ -141,7 +148,7 @@ def _announce(lab: Lab, progress: Progress) -> None:
         progress.say(f"Not reusing {journal.foreign} results of another source, device, driver, type or seed.")
 
 
-def _search(lab: Lab, budget: float, started: float, progress: Progress) -> Outcome:
+def _search(lab: Lab, budget: float, started: float, progress: Progress) -> Standings:
     from gemmref.tuning.search import Search  # only a search needs optuna
 
     search = Search(lab, budget, started, progress)
@@ -151,7 +158,7 @@ def _search(lab: Lab, budget: float, started: float, progress: Progress) -> Outc
 
 def _sweep(
     lab: Lab, listed: list[Candidate], chosen: list[sweep.Experiment], tolerance: float, out: Path, progress: Progress
-) -> Outcome:
+) -> Standings:
     sweep.run_sweep(lab, chosen, progress)
     while True:
         rejected = len(lab.journal.failures)

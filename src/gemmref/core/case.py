@@ -28,6 +28,30 @@ class Inputs(StrEnum):
     POSITIVE = "positive"  # sums that only grow
     CANCELLING = "cancelling"  # partial sums far larger than the result
     NONFINITE = "nonfinite"
+    # Data as models have it. All but SPARSE are small integers.
+    HOLES = "holes"  # rows, columns and blocks of zeros
+    SPARSE = "sparse"  # the same holes, in random values
+    ZERO_A = "zero_a"
+    ZERO_B = "zero_b"
+    ZERO_C = "zero_c"
+    NEGATIVE = "negative"  # one sign in each operand
+    REPEATED = "repeated"  # equal rows, columns and batches
+    OUTLIER = "outlier"  # one value in each operand is far larger than the rest
+
+
+class Leftover(StrEnum):
+    """What the result's memory holds before the call, where that must not matter."""
+
+    NAN = "nan"
+    ZEROS = "zeros"
+    NUMBERS = "numbers"
+
+
+class Fence(StrEnum):
+    """The end of each buffer that touches a page without access, on devices that have guard pages."""
+
+    END = "end"
+    START = "start"
 
 
 class Mode(StrEnum):
@@ -43,6 +67,9 @@ class Case(msgspec.Struct, frozen=True):
     problem: Problem
     inputs: Inputs = Inputs.RANDOM
     mode: Mode = Mode.ONCE
+    leftover: Leftover = Leftover.NAN
+    fence: Fence = Fence.END
+    end_groups: bool = False  # the sanitizer runs only the first and the last work-group, so no result is judged
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -55,24 +82,71 @@ class Case(msgspec.Struct, frozen=True):
     @property
     def id(self) -> str:
         """Such as `native/4.4.4/f32/37x51x23x2/exact/alpha:-0.5/padded`. Defaults are left out."""
-        mode = [] if self.mode is Mode.ONCE else [self.mode]
-        return "/".join([self.program, str(self.problem.shape), self.inputs, *_write_options(self.problem), *mode])
+        parts = [self.program, str(self.problem.shape), self.inputs, *_write_options(self.problem)]
+        parts += [f"leftover:{self.leftover}"] * (self.leftover is not Leftover.NAN)
+        parts += [f"fence:{self.fence}"] * (self.fence is not Fence.END)
+        parts += ["end_groups"] * self.end_groups
+        return "/".join(parts + [self.mode] * (self.mode is not Mode.ONCE))
 
     @classmethod
     def parse(cls, text: str) -> "Case":
         try:
             subject, config, dtype, shape, inputs, *options = text.strip().split("/")
             mode = Mode(options.pop()) if options and options[-1] in tuple(Mode) else Mode.ONCE
-            problem = Problem(Shape(*map(int, shape.split("x"))), DType(dtype), **_read_options(options))
-            _check_ranges(problem)
-            return cls(subject, () if config == "default" else _integers(config), problem, Inputs(inputs), mode)
+            fields = _read_options(options)
+            how = {name: fields.pop(name) for name in _CASE_READERS if name in fields}
+            if "end_groups" in how and mode is not Mode.SANITIZED:
+                raise ValueError("end_groups is for sanitized cases")
+            problem = Problem(Shape(*map(int, shape.split("x"))), DType(dtype), **fields)
+            check_ranges(problem)
+            values = () if config == "default" else _integers(config)
+            return cls(subject, values, problem, Inputs(inputs), mode, **how)
         except (ValueError, TypeError, KeyError) as error:
             raise UsageError(
                 f"{text!r} is not a case id ({error}); one looks like native/4.4.4/f32/37x51x23/exact/beta:2"
             ) from None
 
 
-class Entry(NamedTuple):
+class CaseKey(NamedTuple):
+    """The parts of a case id, as text. Far quicker than `Case.parse`, which counts over a year of records."""
+
+    subject: str
+    config: str
+    dtype: str
+    rest: str
+
+    @classmethod
+    def of(cls, case_id: str) -> "CaseKey":
+        try:
+            return cls._make(case_id.split("/", 3))
+        except TypeError:
+            raise UsageError(f"{case_id!r} is not a case id") from None
+
+    @property
+    def program(self) -> str:
+        return f"{self.subject}/{self.config}/{self.dtype}"
+
+    @property
+    def mode(self) -> Mode:
+        return _MODES.get(self.rest.rpartition("/")[2], Mode.ONCE)
+
+    @property
+    def shape(self) -> str:
+        return self.rest.partition("/")[0]
+
+    @property
+    def inputs(self) -> str:
+        return self.rest.split("/")[1]
+
+    @property
+    def options(self) -> list[str]:
+        return [part for part in self.rest.split("/")[2:] if part not in _MODES]
+
+
+_MODES = {mode.value: mode for mode in Mode}
+
+
+class Job(NamedTuple):
     """A case, and the name or path by which the device process finds its subject."""
 
     spec: str
@@ -95,11 +169,13 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "transposed": str,
     "shared": str,
     "bias": lambda _: True,
+    "one_buffer": lambda _: True,
     "planes": lambda text: Planes(*_integers(text)),
     "activation": _activation,
     "fraction_bits": int,
     "quantization": lambda text: Quantization(*_integers(text)),
 }
+_CASE_READERS: dict[str, Callable[[str], Any]] = {"leftover": Leftover, "fence": Fence, "end_groups": lambda _: True}
 _PLAIN = Problem(Shape(1, 1, 1))
 
 
@@ -122,11 +198,12 @@ def _read_options(options: list[str]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for option in options:
         name, _, value = option.partition(":")
-        fields |= PADDED if name == "padded" else {name: _READERS[name](value)}
+        fields |= PADDED if name == "padded" else {name: (_READERS | _CASE_READERS)[name](value)}
     return fields
 
 
-def _check_ranges(problem: Problem) -> None:
+def check_ranges(problem: Problem) -> None:
+    """Raises ValueError."""
     if not all(0 <= size <= MAX_SIZE for size in problem.shape):
         raise ValueError(f"sizes run from 0 to {MAX_SIZE}")
     if not (math.isfinite(problem.alpha) and math.isfinite(problem.beta)):
@@ -137,3 +214,5 @@ def _check_ranges(problem: Problem) -> None:
         raise ValueError("the planes must divide M")
     if set(problem.transposed + problem.shared) - set("abc"):
         raise ValueError("the operands are a, b and c")
+    if problem.one_buffer and not problem.stores_a_like_b:
+        raise ValueError("A and B can be one buffer only if they are stored alike")

@@ -1,11 +1,33 @@
 """What is known of a device, as a plain value: a device can be described without having it."""
 
+import os
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from gemmref.core.dtypes import Arithmetic, DType
+
 Kind = Literal["gpu", "cpu", "accelerator", "simulator"]
+OPENCL = "opencl"
+# PoCL's prefixes (`pthread-znver3-`, `cpu-`) and Mesa's `(LLVM 15.0.6, 256 bits)` change with the driver's version.
+_VERSIONED = re.compile(r"^(pthread|cpu|basic)-([a-z0-9_]+-)*| *\([^()]*\b(LLVM|DRM) \d[^()]*\)")
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def without_versions(name: str) -> str:
+    return _VERSIONED.sub("", name)
+
+
+def host_memory() -> int:
+    """What this machine has, or its container may use."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return min(limits)
 
 
 class DeviceInfo(msgspec.Struct, frozen=True):
@@ -31,16 +53,32 @@ class DeviceInfo(msgspec.Struct, frozen=True):
     image_max_height: int = 0
     image_pitch_alignment: int = 0  # pixels
     compute_capability: int = 0  # NVIDIA's, as 90 for 9.0
+    backend: str = OPENCL
+    half_subnormals: bool = True  # CL_FP_DENORM for f16
+    rounds_toward_zero: frozenset[DType] = frozenset()  # the types that it cannot round to nearest
+    shares_memory: bool = False  # its buffers take up the host's memory
+    guard_pages: bool = False  # measured: its kernels work in host memory, so a stray access can be made to fault
+    loop_limit: int = 0  # measured: it ends any loop after so many turns, as llvmpipe does; 0 if it does not
 
     @property
     def model(self) -> str:
-        """The name without PoCL's prefixes (`pthread-znver3-`, `cpu-`), which change between its versions."""
-        return re.sub(r"^(pthread|cpu|basic)-([a-z0-9_]+-)*", "", self.name).strip()
+        return without_versions(self.name).strip()
 
     @property
     def identity(self) -> str:
         """What must agree for two runs' times to be comparable. The host and the driver need not."""
         return f"{self.vendor} | {self.model}"
+
+    @property
+    def has_fast_cores(self) -> bool:
+        """One work-item can keep a core's vector unit busy. llvmpipe gives it one lane, as a GPU does."""
+        return self.kind == "cpu" and self.vector_width > 1
+
+    def arithmetic(self, accumulator: DType) -> Arithmetic:
+        """How it sums in that type."""
+        keeps_subnormals = {DType.F16: self.half_subnormals, DType.F64: True}.get(accumulator, self.subnormals)
+        truncates = accumulator in self.rounds_toward_zero
+        return Arithmetic(accumulator, truncates=truncates, flushes_subnormals=not keeps_subnormals)
 
     def __str__(self) -> str:
         return f"{self.model} ({self.platform}, driver {self.driver})" if self.platform else self.model

@@ -145,6 +145,7 @@ class Problem(msgspec.Struct, frozen=True):
     activation: Activation = NO_ACTIVATION
     fraction_bits: int = 0  # qs8 and qs16
     quantization: Quantization = Quantization()  # qasymm8, where C is int32 and beta is 0 or 1
+    one_buffer: bool = False  # B is A, or its transpose
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -172,6 +173,10 @@ class Problem(msgspec.Struct, frozen=True):
         if operand in self.shared:
             batch, stride = min(batch, 1), 0
         return Layout(batch, rows, columns, place.offset, ld, stride, transposed, depth, plane_pad)
+
+    @property
+    def stores_a_like_b(self) -> bool:
+        return self.layout("a")._replace(transposed=False) == self.layout("b")._replace(transposed=False)
 
     def nbytes(self, operand: Operand) -> int:
         return self.layout(operand).extent * self.storage(operand).itemsize

@@ -9,9 +9,9 @@ import msgspec
 from gemmref.core.device import DeviceInfo
 from gemmref.core.errors import UsageError
 from gemmref.core.files import read_text, write_atomically
-from gemmref.core.result import Ceilings, Result
+from gemmref.core.result import Ceilings, Probes, Result
 
-FORMAT = 1
+FORMAT = 2  # 1 lacks only fields that have defaults
 _MAX_BYTES = 1 << 30
 T = TypeVar("T")
 
@@ -19,8 +19,12 @@ T = TypeVar("T")
 class Verdict(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
-    INCONCLUSIVE = "inconclusive"  # nothing failed, but a slowdown could not be ruled out
+    INCONCLUSIVE = "inconclusive"  # nothing failed, but something could not be checked or decided
     PARTIAL = "partial"  # the run ended before every selected case had a result
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASSED: 0, Verdict.INCONCLUSIVE: 3}.get(self, 1)
 
 
 class Change(StrEnum):
@@ -49,6 +53,11 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     after: float = 0
     interval: tuple[float, float] | None = None  # of after / before
     excuse: str = ""  # the reason given for a known failure, which then does not fail the run
+    command: str = ""  # that repeats it
+
+    @property
+    def text(self) -> str:
+        return self.message + f"\nTo repeat it: {self.command}" * bool(self.command)
 
 
 class DeviceRun(msgspec.Struct):
@@ -61,6 +70,11 @@ class DeviceRun(msgspec.Struct):
     benchmarks: list[Result] = []
     unfinished: list[str] = []  # selected cases without a result
     findings: list[Finding] = []
+    probes: Probes | None = None
+
+    @property
+    def results(self) -> list[Result]:
+        return [*self.validations, *self.benchmarks]
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -74,9 +88,11 @@ class Run(msgspec.Struct, kw_only=True):
     seed: int
     selection: dict[str, str] = {}  # the options that narrowed the cases
     sources: dict[str, str] = {}  # a digest of each subject's source
+    outside_subjects: dict[str, str] = {}  # the file or name of each subject that is not built in
     baseline: str = ""  # the path of the run that it was gated against
     notes: list[str] = []  # what differs from the baseline, and gate entries that no longer apply
     problems: list[str] = []  # why it did not pass, where no one case is the cause
+    left_out: list[str] = []  # what was not checked, timed or compared
     known_failures: dict[str, str] = {}  # the reason, for each failed case that the gate file excuses
     devices: list[DeviceRun] = []
 
@@ -84,6 +100,11 @@ class Run(msgspec.Struct, kw_only=True):
     def named_subjects(self) -> list[str]:
         """Those that the user asked for by name."""
         return self.selection.get("subjects", "").split()
+
+    @property
+    def verdict_line(self) -> str:
+        devices = "; ".join(str(device.info) for device in self.devices) or "no device"
+        return f"{self.verdict.upper()} on {devices}" + f". Left out: {'; '.join(self.left_out)}" * bool(self.left_out)
 
 
 class _Versioned(msgspec.Struct):

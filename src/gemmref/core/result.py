@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import msgspec
 
+from gemmref.core.case import CaseKey
+
 
 class Status(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
-    UNSUPPORTED = "unsupported"  # decided before the build, from declared limits and device queries
-    UNCHECKED = "unchecked"  # the sanitizer is missing, or cannot build or fit the kernel
+    UNSUPPORTED = "unsupported"  # the subject or the device does not take it, by their declared limits
+    UNCHECKED = "unchecked"  # it should have run, but the sanitizer, the compiler or the host could not do it
 
 
 class Check(StrEnum):
@@ -22,6 +24,7 @@ class Check(StrEnum):
     ERROR_BOUND = "error bound"
     NONFINITE = "NaN and Inf"
     MEMORY = "memory"
+    STRAY_READ = "stray read"
     LAYOUT = "layout"
     REPEAT = "repeat run"
     CHANGED_INPUTS = "changed inputs"
@@ -43,12 +46,19 @@ class Errors(msgspec.Struct, frozen=True):
     of_limit: float  # the largest share of its limit that a figure reached; past 1 fails
 
 
+class Clock(StrEnum):
+    DEVICE = "device"
+    HOST = "host"  # over back-to-back calls, for a device that has no true clock of its own
+
+
 class Samples(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Device times of one case in one device process."""
+    """Times of one case in one device process."""
 
     seconds: list[float]  # of each call, from its first launch's start to its last one's end
     stages: dict[str, float] = {}  # median seconds of each stage: reshape_lhs, reshape_rhs, multiply, add
-    crossing: float = 0  # on a CPU: seconds for a fixed amount of data to pass between two cores, around that time
+    # On a CPU: seconds for a fixed amount of data to pass between two cores, around that time.
+    core_transfer: float = msgspec.field(default=0, name="crossing")
+    clock: Clock = Clock.DEVICE
 
     @property
     def median(self) -> float:
@@ -69,6 +79,27 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, **changes)
 
     @property
+    def key(self) -> CaseKey:
+        return CaseKey.of(self.case)
+
+    @property
+    def ran(self) -> bool:
+        return self.status in (Status.PASSED, Status.FAILED)
+
+    @property
+    def headline(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
+    def has_times(self) -> bool:
+        return bool(self.times) and all(min(samples.seconds, default=0) > 0 for samples in self.times)
+
+    @property
+    def lost_its_times(self) -> bool:
+        """Of a benchmark."""
+        return self.status is Status.PASSED and not self.has_times
+
+    @property
     def seconds(self) -> float:
         """The median over the device processes of each one's median."""
         return statistics.median(samples.median for samples in self.times)
@@ -81,8 +112,49 @@ class Ceilings(msgspec.Struct, frozen=True):
     gigabytes_per_second: float
 
 
-class CheckFailed(Exception):
+class Probes(msgspec.Struct, frozen=True):
+    """What small kernels showed of a device, whatever it says of itself."""
+
+    clock: Clock  # the one to time it by
+    fuses: bool  # `a * b + c` rounds once
+    fma_cost: float  # the time of fma() as a multiple of that of `a * b + c`
+
+    def __str__(self) -> str:
+        clock = "its clock is true" if self.clock is Clock.DEVICE else "its clock is wrong, so the host's is used"
+        fma = f"fma() takes {self.fma_cost:.0f} times as long" if self.fma_cost > 2 else "fma() is as fast"
+        return f"{clock}; a * b + c is {'' if self.fuses else 'not '}fused, and {fma}"
+
+
+class CaseStopped(Exception):
+    """A case did not pass."""
+
+    status: Status
+
+    def result(self, case_id: str) -> Result:
+        return Result(case_id, self.status, message=str(self))
+
+
+class Unsupported(CaseStopped):
+    status = Status.UNSUPPORTED
+
+
+class GroupTooLarge(Unsupported):
+    """A device may allow one kernel smaller work-groups than its maximum. That shows only after the build."""
+
+
+class Unchecked(CaseStopped):
+    status = Status.UNCHECKED
+
+
+class CheckFailed(CaseStopped):
+    status = Status.FAILED
+
     def __init__(self, check: Check, message: str, evidence: dict[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.check = check
-        self.evidence = evidence or {}
+        super().__init__(check, message, evidence)  # all of them, so that it can be pickled
+        self.check, self.message, self.evidence = check, message, evidence or {}
+
+    def __str__(self) -> str:
+        return self.message
+
+    def result(self, case_id: str) -> Result:
+        return super().result(case_id).but(check=self.check, evidence=self.evidence)

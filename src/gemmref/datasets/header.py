@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gemmref.core.config import Parameter
 from gemmref.core.errors import UsageError
-from gemmref.datasets.records import Record
+from gemmref.datasets.records import Line
 
 _ALIASES = {
     **dict.fromkeys(["batch", "batches", "batchsize", "batchcount"], "b"),
@@ -20,12 +20,12 @@ _LABEL = re.compile(f"(?:(?:{'|'.join(LABELS)})s?)*")
 _WORD = re.compile(r"[^\W\d_]{3}")
 _DATE_OR_TIME = re.compile(r"\b\d{4}-\d\d-\d\d|\b\d\d?[./]\d\d?[./]\d{4}\b|\d\d?:\d\d(:\d\d)?")
 
-Order = list[Parameter | None]  # the column of each cell; None for a label
+Columns = list[Parameter | None]  # the column of each cell; None for a label
 
 
 class Preamble(NamedTuple):
-    header: Record | None
-    first_row: Record | None
+    header: Line | None
+    first_row: Line | None
 
 
 def _key(name: str) -> str:
@@ -33,12 +33,12 @@ def _key(name: str) -> str:
     return _ALIASES.get(key, key)
 
 
-def _named(record: Record, columns: Sequence[Parameter]) -> int:
+def _named(record: Line, columns: Sequence[Parameter]) -> int:
     """How many of the columns the record names."""
     return len({_key(cell) for cell in record.cells} & {_key(column.name) for column in columns})
 
 
-def _holds_values(record: Record, columns: Sequence[Parameter]) -> bool:
+def _holds_values(record: Line, columns: Sequence[Parameter]) -> bool:
     """True of a row with a typo too, which must be reported rather than skipped as a title."""
     if sum(cell.isdecimal() for cell in record.cells) >= 2:
         return True
@@ -49,21 +49,21 @@ def _holds_values(record: Record, columns: Sequence[Parameter]) -> bool:
     return numbers >= 3 or (numbers > 0 and not _WORD.search(text))
 
 
-def _is_title(record: Record) -> bool:
+def _is_title(record: Line) -> bool:
     """False of what could be a header with other names than ours, or a row."""
     cells = [cell for cell in record.cells if cell]
     return record.delimiter == " " or (len(cells) < 3 and not any(cell.isdecimal() for cell in cells))
 
 
-def _is_commented_header(comment: Record, row: Record, columns: Sequence[Parameter]) -> bool:
+def _is_commented_header(comment: Line, row: Line, columns: Sequence[Parameter]) -> bool:
     required = [column for column in columns if column.default is None]
     fits = len(comment.cells) == len(row.cells) or sum(map(bool, comment.cells)) == _named(comment, columns)
     return fits and _named(comment, required) == len(required) > 0
 
 
-def find_preamble(records: Iterable[Record], columns: Sequence[Parameter]) -> Preamble:
-    texts: list[Record] = []
-    comments: list[Record] = []
+def find_preamble(records: Iterable[Line], columns: Sequence[Parameter]) -> Preamble:
+    texts: list[Line] = []
+    comments: list[Line] = []
     row = None
     for record in records:
         if not record.is_comment and _holds_values(record, columns):
@@ -78,9 +78,9 @@ def find_preamble(records: Iterable[Record], columns: Sequence[Parameter]) -> Pr
     return Preamble(headers[-1] if headers else None, row)
 
 
-def column_order(header: Record, columns: Sequence[Parameter]) -> Order:
+def column_order(header: Line, columns: Sequence[Parameter]) -> Columns:
     by_key = {_key(column.name): column for column in columns}
-    order: Order = []
+    order: Columns = []
     for cell in header.cells:
         column = by_key.get(_key(cell))
         if column is None and not _LABEL.fullmatch(_key(cell)):

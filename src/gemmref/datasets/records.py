@@ -20,7 +20,7 @@ _QUOTED = re.compile(r'"[^"]*"?')
 _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED.pattern})|(?<=[\s\d,;]){_MARK}.*")
 
 
-class Record(NamedTuple):
+class Line(NamedTuple):
     line: int
     cells: list[str]  # stripped, without the empty ones at the end
     delimiter: str
@@ -36,14 +36,14 @@ def read_lines(path: Path) -> list[str]:
 
 def split_records(
     path: Path, lines: list[str], start: int = 0, delimiter: str = "", end_comments: bool = True
-) -> Iterator[Record]:
+) -> Iterator[Line]:
     """The records that are not blank, from `lines[start]` on. Without a `delimiter`, each line shows its own."""
     numbered = enumerate(lines[start:], start + 1)
     for number, line in numbered:
         if comment := _COMMENT.match(line):
             text = comment[1].replace('"', "")
             separator = _delimiter_of(text)
-            yield Record(number, _tidy(text.split(separator), separator), separator, is_comment=True)
+            yield Line(number, _tidy(text.split(separator), separator), separator, is_comment=True)
             continue
         text = _QUOTED_OR_COMMENT.sub(r"\1", line) if end_comments else line
         # Where a quoted cell spans lines, the first delimiter may come after it.
@@ -58,7 +58,7 @@ def split_records(
         except csv.Error as error:
             raise UsageError(f"{path}, line {number}: cannot split the row ({error}); check its quotes") from None
         if cells := _tidy(cells, separator):
-            yield Record(number, cells, separator)
+            yield Line(number, cells, separator)
 
 
 def _delimiter_of(text: str) -> str:

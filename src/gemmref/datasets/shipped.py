@@ -1,5 +1,6 @@
 """The shapes and configs that come with gemmref."""
 
+from pathlib import Path
 from typing import Literal
 
 from gemmref.core.config import Config, ConfigSpace
@@ -23,3 +24,9 @@ def shipped_configs(strategy: str, space: ConfigSpace, tier: Literal["quick", "f
     configs = read_configs(DATASETS / "configs" / f"{strategy}.csv", space)
     more = DATASETS / "configs" / f"{strategy}.full.csv"
     return configs + read_configs(more, space) if tier == "full" and more.exists() else configs
+
+
+def find_shapes(file_or_name: Path) -> list[Shape]:
+    """A file, or else a shipped set."""
+    is_name = len(file_or_name.parts) == 1 and not file_or_name.suffix and not file_or_name.is_file()
+    return shipped_shapes(file_or_name.name) if is_name else read_shapes(file_or_name)

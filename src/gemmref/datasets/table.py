@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gemmref.core.config import FLAG, Config, ConfigSpace, Parameter
 from gemmref.core.errors import UsageError
-from gemmref.datasets.header import Order, column_order, find_preamble
-from gemmref.datasets.records import Record, read_lines, split_records
+from gemmref.datasets.header import Columns, column_order, find_preamble
+from gemmref.datasets.records import Line, read_lines, split_records
 
 _FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 _WHOLE = re.compile(r"([-+]?[0-9]{1,18})(?:[.,]0+)?")
@@ -21,7 +21,7 @@ def read_table(path: Path, space: ConfigSpace) -> list[Config]:
     """Every row in order, checked by `space` and without its trailing defaults."""
     lines = read_lines(path)
     header, first_row = find_preamble(split_records(path, lines), space.parameters)
-    order: Order = list(space.parameters)
+    order: Columns = list(space.parameters)
     if header:
         with _at(path, header):
             order = column_order(header, space.parameters)
@@ -41,14 +41,14 @@ def read_table(path: Path, space: ConfigSpace) -> list[Config]:
     return rows
 
 
-def _refuse_summary(cells: Sequence[str], order: Order) -> None:
+def _refuse_summary(cells: Sequence[str], order: Columns) -> None:
     """A spreadsheet's totals look like any other row, but for their label."""
     for column, cell in zip(order, cells, strict=False):
         if column is None and _SUMMARY.fullmatch(cell):
             raise UsageError(f"{cell!r} marks a summary of other rows; delete the row, start it with # or relabel it")
 
 
-def read_row(cells: Sequence[str], space: ConfigSpace, order: Order) -> Config:
+def read_row(cells: Sequence[str], space: ConfigSpace, order: Columns) -> Config:
     if len(cells) > len(order):
         names = ",".join(column.name if column else "label" for column in order)
         raise UsageError(f"expected at most {len(order)} values ({names}), found {len(cells)}")
@@ -73,7 +73,7 @@ def _value(cell: str, column: Parameter) -> int:
 
 
 @contextmanager
-def _at(path: Path, record: Record) -> Iterator[None]:
+def _at(path: Path, record: Line) -> Iterator[None]:
     try:
         yield
     except UsageError as error:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from gemmref.core.case import CaseKey
 from gemmref.core.record import Change, Finding
 from gemmref.core.result import Errors
 
@@ -40,11 +41,7 @@ def compare_accuracy(pairs: Iterable[tuple[str, Errors, Errors]]) -> Iterator[Fi
     """`pairs` hold a case id, and its errors before and after."""
     groups: dict[str, list[tuple[Errors, Errors]]] = defaultdict(list)
     for case, before, after in pairs:
-        groups[case if after.elements >= ALONE_FROM else program_of(case) + "/small"].append((before, after))
+        groups[case if after.elements >= ALONE_FROM else CaseKey.of(case).program + "/small"].append((before, after))
     for name, members in groups.items():
         if finding := _compare(name, _pooled([pair[0] for pair in members]), _pooled([pair[1] for pair in members])):
             yield finding
-
-
-def program_of(case: str) -> str:
-    return "/".join(case.split("/")[:3])

@@ -15,6 +15,7 @@ from gemmref.core.result import Result
 from gemmref.gate.speed import Tolerance, default_tolerance, is_steady
 
 Percent = Annotated[float, msgspec.Meta(ge=0.1, le=1000)]
+Pairs = list[tuple[str, str]]  # of a device's name and a case id
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
 
@@ -24,6 +25,9 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
 
     def covers(self, device: str, case: str) -> bool:
         return self.device.lower() in device.lower() and fnmatchcase(case, self.case)
+
+    def covers_any(self, pairs: Pairs) -> bool:
+        return any(self.covers(*pair) for pair in pairs)
 
 
 class Threshold(Rule, frozen=True):
@@ -48,20 +52,18 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def excuse_for(self, device: str, case: str) -> str:
         return next((rule.reason for rule in self.known_failure if rule.covers(device, case)), "")
 
-    def stale_entries(self, timed: Iterable[tuple[str, str]], failing: Iterable[tuple[str, str]]) -> list[str]:
-        """Both hold (device, case) pairs."""
+    def stale_entries(self, ran: Pairs | None, timed: Pairs, failing: Pairs) -> list[str]:
+        """`ran` is None for a run of everything. In a narrower one, an entry may be for cases that it left out."""
 
-        def unused(rules: Iterable[Rule], pairs: list[tuple[str, str]]) -> list[str]:
-            return [rule.case for rule in rules if not any(rule.covers(*pair) for pair in pairs)]
+        def unused(rules: Iterable[Rule], pairs: Pairs) -> list[str]:
+            return [rule.case for rule in rules if not rule.covers_any(pairs) and (ran is None or rule.covers_any(ran))]
 
+        thresholds = unused(self.threshold, timed) if timed and ran is None else []
         return [
-            *(
-                f"the threshold for {case} no longer applies: no such case was timed"
-                for case in unused(self.threshold, list(timed))
-            ),
+            *(f"the threshold for {case} no longer applies: no such case was timed" for case in thresholds),
             *(
                 f"the known failure {case} no longer applies: no such case failed"
-                for case in unused(self.known_failure, list(failing))
+                for case in unused(self.known_failure, failing)
             ),
         ]
 

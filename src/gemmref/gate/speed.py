@@ -17,7 +17,7 @@ FALSE_ALARM = 0.01  # for all of a device's cases together
 CONFIDENCE = 0.95  # with which a slowdown past the threshold must be ruled out
 _PRIOR_WEIGHT = 4  # degrees of freedom that the other cases' noise counts for
 _LEAST_PROCESSES = 3
-_CALM = 1.5
+_USUAL_TRANSFER, _MOST_BY_TRANSFER = 1.5, 3.0  # times the baseline's; and the most that it was seen to slow a kernel
 _LEAST_NOISE = 1e-4
 _STEADY = 0.25  # a standard error, as a share of the threshold
 
@@ -71,24 +71,32 @@ def typical_variance(results: Iterable[Result], tolerance: Tolerance) -> float:
     return statistics.median([each.squares / (each.kept - 1) for each in estimates] or [0])
 
 
-def calm_crossing(results: Iterable[Result]) -> float:
-    """The longest crossing between cores at which the machine is as it was for these results; 0 if that is unknown."""
-    crossings = sorted(samples.crossing for result in results for samples in result.times)
-    return _CALM * crossings[len(crossings) // 4] if crossings else 0
+def usual_transfer(results: Iterable[Result]) -> float:
+    """The longest transfer between cores at which the machine is as it was for these results; 0 if that is unknown."""
+    transfers = sorted(samples.core_transfer for result in results for samples in result.times)
+    return _USUAL_TRANSFER * transfers[len(transfers) // 4] if transfers else 0
 
 
 def is_steady(result: Result, tolerance: Tolerance) -> bool:
     """Whether its time is known well enough for a baseline, which a later run cannot measure again."""
     level, squares, kept = _Estimate.of(_undisturbed(result, tolerance))
-    error = math.sqrt(squares / (kept - 1) / kept)
-    return kept >= _LEAST_PROCESSES and error <= _STEADY * tolerance.log_threshold(math.exp(level))
+    if kept < _LEAST_PROCESSES:
+        return False
+    return math.sqrt(squares / (kept - 1) / kept) <= _STEADY * tolerance.log_threshold(math.exp(level))
 
 
 def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: int, prior_variance: float) -> Finding:
     from scipy.special import stdtrit
 
-    limit = calm_crossing([before]) or math.inf
-    calm = [samples for samples in after.times if samples.crossing <= limit]
+    clock = statistics.mode(samples.clock for samples in before.times)
+    before, after = (each.but(times=[x for x in each.times if x.clock is clock]) for each in (before, after))
+    if not after.times:
+        message = (
+            f"inconclusive: the baseline was timed by the {clock}'s clock and this run was not; record a new baseline"
+        )
+        return Finding(after.case, Change.INCONCLUSIVE, message)
+    limit = usual_transfer([before]) or math.inf
+    calm = [samples for samples in after.times if samples.core_transfer <= limit]
     machine_differs = len(calm) < _LEAST_PROCESSES
     old_levels, levels = (
         _undisturbed(before, tolerance),
@@ -107,9 +115,10 @@ def compare_speed(before: Result, after: Result, tolerance: Tolerance, cases: in
     if tolerance.shared:  # leaving processes out narrows the spread, so the slowdown must also hold against those
         usual = _Estimate.of(process_levels(before.times)).level
         repeated = repeated and min(min(levels) - old.level, new.level - usual) > threshold
+    by_machine = math.log(_MOST_BY_TRANSFER) * machine_differs
     if min(len(before.times), len(after.times)) < _LEAST_PROCESSES:
         change = Change.INCONCLUSIVE
-    elif shift > threshold and significant and repeated and not machine_differs:
+    elif shift > threshold + by_machine and significant and repeated:
         change = Change.SLOWER
     elif shift + margin > threshold:
         change = Change.INCONCLUSIVE
@@ -135,7 +144,9 @@ def compare_paired(old: Result, new: Result, tolerance: Tolerance, cases: int) -
 
     def levelled(result: Result) -> Result:
         pairs = zip(result.times, factors, strict=True)
-        return result.but(times=[Samples([seconds * factor for seconds in each.seconds]) for each, factor in pairs])
+        return result.but(
+            times=[Samples([x * factor for x in each.seconds], clock=each.clock) for each, factor in pairs]
+        )
 
     old, new = levelled(old), levelled(new)
     return compare_speed(old, new, tolerance, cases, typical_variance([old, new], tolerance))

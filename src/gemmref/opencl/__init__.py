@@ -1,1 +1,1 @@
-"""Devices, programs, guarded buffers and event timing."""
+"""The OpenCL back end: devices, programs, launches and event times."""

@@ -2,22 +2,21 @@
 
 import ctypes
 import os
-import re
 import shutil
 import sys
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import pyopencl as cl
 
 from gemmref.core.blocks import IMAGE_FROM_BUFFER
-from gemmref.core.device import DeviceInfo, Kind
+from gemmref.core.device import DeviceInfo, Kind, host_memory
+from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
-from gemmref.opencl.pocl import name_unknown_cpu
+from gemmref.opencl.drivers import idle_drivers
+from gemmref.opencl.pocl import EMBEDDED_DRIVER, name_unknown_cpu
 
-_EMBEDDED_DRIVER = "3.0-rc2"
-_GPU_DRIVER = re.compile(r"nvidia|amdocl|igdrcl|mali|adreno|pvr", re.IGNORECASE)
+_HALF_FP_CONFIG, _HOST_UNIFIED_MEMORY, _IMAGE_PITCH_ALIGNMENT = 0x1033, 0x1035, 0x104A
 _PREFERENCE = ("gpu", "accelerator", "cpu", "simulator")
 _MAKERS_OF_BOTH = ("amd", "arm", "intel")  # such a name may have meant the GPU
 INSTALL_HINT = (
@@ -46,16 +45,18 @@ def _kind(device: cl.Device) -> Kind:
     return "cpu" if device.type & cl.device_type.CPU else "accelerator"
 
 
-def _pitch_alignment(device: cl.Device) -> int:
-    """pyopencl names this query but cannot make it, so it goes to the loader that pyopencl is linked with."""
-    pixels, query = ctypes.c_uint(), ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
-    name, size = int(cl.device_info.IMAGE_PITCH_ALIGNMENT), ctypes.c_size_t(ctypes.sizeof(pixels))
-    query(ctypes.c_void_p(device.int_ptr), name, size, ctypes.byref(pixels), None)
-    return pixels.value
+def _query(device: cl.Device, name: int, answer: ctypes.c_uint | ctypes.c_uint64) -> int:
+    """For what pyopencl cannot ask on every platform. It goes to the loader that pyopencl is linked with."""
+    size, query = ctypes.c_size_t(ctypes.sizeof(answer)), ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    query(ctypes.c_void_p(device.int_ptr), name, size, ctypes.byref(answer), None)
+    return answer.value
 
 
 def describe(device: cl.Device) -> DeviceInfo:
     extensions = frozenset(device.extensions.split())
+    floats = {DType.F32: device.single_fp_config}
+    if "cl_khr_fp16" in extensions:
+        floats[DType.F16] = _query(device, _HALF_FP_CONFIG, ctypes.c_uint64())
     nvidia = "cl_nv_device_attribute_query" in extensions
     return DeviceInfo(
         name=device.name.strip(),
@@ -72,31 +73,47 @@ def describe(device: cl.Device) -> DeviceInfo:
         local_memory=device.local_mem_size,
         global_memory=device.global_mem_size,
         max_allocation=device.max_mem_alloc_size,
-        host_memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        host_memory=host_memory(),
         vector_width=device.native_vector_width_float,
         subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         images=bool(device.image_support),
         image_max_width=device.image2d_max_width,
         image_max_height=device.image2d_max_height,
-        image_pitch_alignment=_pitch_alignment(device) if IMAGE_FROM_BUFFER in extensions else 0,
+        image_pitch_alignment=_query(device, _IMAGE_PITCH_ALIGNMENT, ctypes.c_uint())
+        if IMAGE_FROM_BUFFER in extensions
+        else 0,
         compute_capability=10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
         if nvidia
         else 0,
+        half_subnormals=bool(floats.get(DType.F16, floats[DType.F32]) & cl.device_fp_config.DENORM),
+        rounds_toward_zero=frozenset(dtype for dtype, flags in floats.items() if _only_truncates(flags)),
+        shares_memory=bool(_query(device, _HOST_UNIFIED_MEMORY, ctypes.c_uint())),
     )
+
+
+def _only_truncates(flags: int) -> bool:
+    return bool(flags & cl.device_fp_config.ROUND_TO_ZERO) and not flags & cl.device_fp_config.ROUND_TO_NEAREST
 
 
 def describe_all() -> list[DeviceInfo]:
     return [describe(device) for device in all_devices()]
 
 
+def idle() -> list[str]:
+    return idle_drivers({device.platform.int_ptr for device in all_devices()})
+
+
 def prepare(device: cl.Device) -> None:
     """Make sure that the device can compile."""
     _require_linker(device.driver_version)
-    name_unknown_cpu(device)
+    try:
+        name_unknown_cpu(device)
+    except (LookupError, OSError) as error:
+        raise UsageError(f"{error}. Install a current PoCL, such as conda-forge's pocl-cpu") from None
 
 
 def _require_linker(driver: str) -> None:
-    if driver == _EMBEDDED_DRIVER and not shutil.which("ld"):
+    if driver == EMBEDDED_DRIVER and not shutil.which("ld"):
         raise UsageError("the embedded PoCL needs the linker `ld` on PATH; install it (`apt install binutils`)")
 
 
@@ -104,18 +121,24 @@ def choose_device(spec: str | None) -> DeviceInfo:
     """`spec` is an index, a fragment of a name, `gpu` or `cpu`."""
     devices = describe_all()
     if not devices:
-        raise UsageError(f"no OpenCL device was found. {INSTALL_HINT}")
+        raise UsageError("\n".join([f"no OpenCL device was found. {INSTALL_HINT}", *idle()]))
     matches = _default(devices) if spec is None else _matching(devices, spec.strip().lower())
     if not matches:
         listing = "".join(f"\n  {device.index}: {device}" for device in devices)
         problem = f"no GPU or CPU device was found. {INSTALL_HINT}" if spec is None else f"no device matches {spec!r}."
-        raise UsageError(f"{problem} The devices are:{listing}")
+        raise UsageError("\n".join([f"{problem} The devices are:{listing}", *idle()]))
     # A system runtime is newer than the embedded one.
-    chosen = min(matches, key=lambda each: (_PREFERENCE.index(each.kind), each.driver == _EMBEDDED_DRIVER))
-    if chosen.kind == "cpu" and spec and spec.strip().lower() in _MAKERS_OF_BOTH and not _matching(devices, "gpu"):
-        _refuse_idle_gpu_driver()
+    chosen = min(matches, key=lambda each: (_PREFERENCE.index(each.kind), each.driver == EMBEDDED_DRIVER))
+    if chosen.kind in ("cpu", "simulator") and _may_mean_a_lost_device(spec, devices) and (causes := idle()):
+        raise UsageError(f"{'; '.join(causes)}. Mend it, or ask for the CPU by its name or as `cpu`")
     _require_linker(chosen.driver)
     return chosen
+
+
+def _may_mean_a_lost_device(spec: str | None, devices: list[DeviceInfo]) -> bool:
+    """Indices shift when a driver fails."""
+    wanted = (os.environ.get("PYOPENCL_CTX", "") if spec is None else spec).strip().lower()
+    return set(wanted) <= set("0123456789:") or (wanted in _MAKERS_OF_BOTH and not _matching(devices, "gpu"))
 
 
 def _matching(devices: list[DeviceInfo], spec: str) -> list[DeviceInfo]:
@@ -123,9 +146,8 @@ def _matching(devices: list[DeviceInfo], spec: str) -> list[DeviceInfo]:
         return [device for device in devices if device.index == int(spec)]
     if spec in ("gpu", "cpu"):
         return [device for device in devices if device.kind == spec]
-    names = {
-        device: f"{device} {device.name} {device.vendor}".replace("Portable", "PoCL Portable") for device in devices
-    }
+    names = {device: f"{device} {device.name} {device.vendor}" for device in devices}
+    names = {device: name + " PoCL" * ("Portable" in name) for device, name in names.items()}
     return [device for device, name in names.items() if spec and spec in name.lower()]
 
 
@@ -135,13 +157,4 @@ def _default(devices: list[DeviceInfo]) -> list[DeviceInfo]:
             return [describe(cl.choose_devices(interactive=False, answers=wanted.split(":"))[0])]
         except (RuntimeError, cl.Error) as error:
             raise UsageError(f"PYOPENCL_CTX={wanted!r} matches no device ({error})") from None
-    if gpus := _matching(devices, "gpu"):
-        return gpus
-    _refuse_idle_gpu_driver()
-    return _matching(devices, "cpu")
-
-
-def _refuse_idle_gpu_driver() -> None:
-    for icd in sorted(Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd")):
-        if _GPU_DRIVER.search(Path(icd.read_text(errors="replace").strip()).name):
-            raise UsageError(f"the GPU driver of {icd} shows no device. Mend it, or ask for the device `cpu`")
+    return _matching(devices, "gpu") or _matching(devices, "cpu")

@@ -1,16 +1,19 @@
 """The steps of a GEMM, planned once and then run on any buffers."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from gemmref.core.problem import round_up
+from gemmref.core.result import GroupTooLarge
+from gemmref.device.backend import Stage
 
-Stage = Literal["reshape_lhs", "reshape_rhs", "multiply", "add"]
+_GROUP_REFUSALS = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.OUT_OF_RESOURCES)
 Buffers = Mapping[str, cl.Buffer]  # "a", "b", "c" and "d"
 
 
@@ -39,11 +42,46 @@ class KernelLaunch:
         """At least `items` work-items on each axis, in whole work-groups."""
         return cls(stage, kernel, arguments, tuple(map(round_up, items, group)), group)
 
+    @property
+    def variant(self) -> object:
+        """PoCL compiles a kernel for each size of work-group, and once more for a range past 16 bits."""
+        return self.kernel, tuple(self.local_size or self.global_size), max(self.global_size) >= 2**16 - 1
+
     def enqueue(self, queue: cl.CommandQueue, buffers: Buffers, wait_for: list[cl.Event] | None = None) -> cl.Event:
         if 0 in self.global_size:  # some drivers abort on an empty range
             return cl.enqueue_marker(queue, wait_for=wait_for)
         arguments = [buffers[argument] if type(argument) is str else argument for argument in self.arguments]
-        return self.kernel(queue, self.global_size, self.local_size, *arguments, wait_for=wait_for)
+        try:
+            return self.kernel(queue, self.global_size, self.local_size, *arguments, wait_for=wait_for)
+        except cl.Error as error:
+            # Asked only now: NVIDIA's driver and rusticl both run work-groups past the limit that they give.
+            if error.code in _GROUP_REFUSALS and self._is_only_too_large(queue.device):
+                raise GroupTooLarge("the work-group is larger than the device allows for this kernel") from None
+            raise
+
+    def _is_only_too_large(self, device: cl.Device) -> bool:
+        group = self.local_size or ()
+        required = self.kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device)
+        as_required = not any(required) or list(required) == [*group, 1, 1][:3]
+        divides = not any(items % size for items, size in zip(self.global_size, group, strict=False))
+        return as_required and divides and math.prod(group) > group_limit(self.kernel, device)
+
+
+def group_limit(kernel: cl.Kernel, device: cl.Device) -> int:
+    return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device))
+
+
+@dataclass(frozen=True)
+class ImageCopy:
+    """Fills an image with a buffer's rows."""
+
+    stage: Stage
+    buffer: cl.Buffer
+    image: cl.Image
+
+    def enqueue(self, queue: cl.CommandQueue, _: Buffers) -> cl.Event:
+        area: dict[str, Any] = {"offset": 0, "origin": (0, 0), "region": (self.image.width, self.image.height)}
+        return cl.enqueue_copy(queue, self.image, self.buffer, **area)
 
 
 @dataclass(frozen=True)
@@ -54,7 +92,7 @@ class Call:
     enqueue: Callable[[cl.CommandQueue, Buffers], cl.Event]
 
 
-Launch = KernelLaunch | Call
+Launch = KernelLaunch | ImageCopy | Call
 
 
 def enqueue_all(launches: Sequence[Launch], queue: cl.CommandQueue, buffers: Buffers) -> cl.Event:

@@ -1,61 +1,88 @@
 """A queue on a device, and the programs built for it."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyopencl as cl
 
 from gemmref.core.device import DeviceInfo
-from gemmref.core.result import Check, CheckFailed
+from gemmref.core.result import CaseStopped, Check, CheckFailed, Unchecked
+from gemmref.device.compiling import compiling
 from gemmref.opencl.devices import all_devices, describe, prepare
+from gemmref.opencl.features import missing_feature
 
-Patch = Callable[[bytes], bytes]  # edits a program's binary, which is then built again
+Patch = tuple[tuple[str, str], ...]  # texts to replace in a program's binary, which is then built again
+
+
+class Recipe(NamedTuple):
+    """All that makes a program."""
+
+    source: str
+    options: tuple[str, ...] = ()
+    patch: Patch = ()
 
 
 class Runtime:
-    def __init__(self, queue: cl.CommandQueue, device: DeviceInfo | None = None) -> None:
+    def __init__(self, queue: cl.CommandQueue, device: DeviceInfo | None = None, options: Sequence[str] = ()) -> None:
+        """`options` are for every build."""
         prepare(queue.device)
         self.queue = queue
         self.context = queue.context
         self.device = device or describe(queue.device)
-        self._programs: dict[tuple[str, tuple[str, ...]], cl.Program | str] = {}  # or why it did not build
-        self._kernels: dict[tuple[cl.Program, str], cl.Kernel] = {}
+        self.origins: dict[cl.Kernel, Recipe] = {}
+        self.failed_recipe: Recipe | None = None  # the last
+        self._options = list(options)
+        self._programs: dict[Recipe, cl.Program | CaseStopped] = {}  # or why it did not build
+        self._kernels: dict[tuple[Recipe, str], cl.Kernel] = {}
 
     @classmethod
-    def open(cls, device: DeviceInfo, profiling: bool = True) -> "Runtime":
-        context = cl.Context([all_devices()[device.index]])
-        timed = cl.command_queue_properties.PROFILING_ENABLE
-        return cls(cl.CommandQueue(context, properties=timed) if profiling else cl.CommandQueue(context), device)
+    def open(cls, device: DeviceInfo) -> "Runtime":
+        return cls(cl.CommandQueue(cl.Context([all_devices()[device.index]])), device)
 
-    @cached_property
-    def side_queue(self) -> cl.CommandQueue:
-        """Reading through it shows whether an event really covers the work that it stands for."""
-        return cl.CommandQueue(self.context)
-
-    def program(self, source: str, options: Sequence[str] = (), patch: Patch | None = None) -> cl.Program:
-        key = (source, tuple(options))
-        if key not in self._programs:
-            self._programs[key] = self._build(source, list(options), patch)
-        program = self._programs[key]
-        if isinstance(program, str):
-            raise CheckFailed(Check.BUILD, program)
+    def program(self, recipe: Recipe) -> cl.Program:
+        if recipe not in self._programs:
+            with compiling():
+                self._programs[recipe] = self._build(recipe)
+        program = self._programs[recipe]
+        if isinstance(program, CaseStopped):
+            self.failed_recipe = recipe
+            raise program.with_traceback(None)
         return program
 
-    def kernel(self, source: str, name: str, options: Sequence[str] = (), patch: Patch | None = None) -> cl.Kernel:
-        program = self.program(source, options, patch)
-        if (program, name) not in self._kernels:
-            self._kernels[program, name] = cl.Kernel(program, name)
-        return self._kernels[program, name]
+    def kernel(self, recipe: Recipe, name: str) -> cl.Kernel:
+        if (recipe, name) not in self._kernels:
+            program = self.program(recipe)
+            with compiling():
+                kernel = self._kernels[recipe, name] = cl.Kernel(program, name)
+            self.origins[kernel] = recipe
+        return self._kernels[recipe, name]
 
-    def _build(self, source: str, options: list[str], patch: Patch | None) -> cl.Program | str:
-        devices = [self.queue.device]
-        try:
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program: cl.Program = cl.Program(self.context, source).build(options, devices)
-                if patch:
-                    program = cl.Program(self.context, devices, [patch(program.binaries[0])]).build()
-        except cl.Error as error:
-            log = str(error).partition(">:\n")[2].partition("\n(options:")[0].strip()
-            return f"the program does not build:\n{log or error}"
-        return program
+    def _build(self, recipe: Recipe) -> cl.Program | CaseStopped:
+        log = ""
+        for options in self._option_lists(recipe.options):
+            try:
+                with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                    program = cl.Program(self.context, recipe.source).build(options, [self.queue.device])
+                    return self._patched(program, recipe.patch) if recipe.patch else program
+            except cl.Error as error:
+                log = log or str(error).partition(">:\n")[2].partition("\n(options:")[0].strip() or str(error)
+        if feature := missing_feature(log, self.device):
+            return Unchecked(f"{feature}\n{log[:1000]}")
+        return CheckFailed(Check.BUILD, f"the program does not build:\n{log}")
+
+    def _option_lists(self, options: Sequence[str]) -> list[list[str]]:
+        """Oclgrind knows no language version past 2.0, and most code that asks for one needs none."""
+        if self.device.kind != "simulator" or not any(option.startswith("-cl-std=") for option in options):
+            return [[*options, *self._options]]
+        others = [option for option in options if not option.startswith("-cl-std=")]
+        return [[*others, f"-cl-std=CL{version}"] for version in ("1.2", "2.0")]
+
+    def _patched(self, program: cl.Program, patch: Patch) -> cl.Program | CaseStopped:
+        binary = program.binaries[self.context.devices.index(self.queue.device)]
+        for old, new in patch:
+            if old.encode() not in binary:
+                return CheckFailed(Check.BUILD, f"the driver's binary has no {old.strip()!r} to replace")
+            binary = binary.replace(old.encode(), new.encode())
+        patched: cl.Program = cl.Program(self.context, [self.queue.device], [binary]).build(self._options)
+        return patched

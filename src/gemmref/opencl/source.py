@@ -6,18 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from gemmref.core.c_source import without_comments
 from gemmref.core.files import read_text
 
 Defines = Mapping[str, int | float | str]
 _DIRECTIVE = re.compile(r'#\s*(?:include\s*["<](?P<included>[^">]+)[">]|pragma\s+once\b)')
-_LITERAL_OR_COMMENT = re.compile(
-    r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?P<comment>//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z))""", re.DOTALL
-)
-
-
-def without_comments(text: str) -> str:
-    """C source with spaces in place of its comments, so that all else keeps its line and column."""
-    return _LITERAL_OR_COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found["comment"] else found[0], text)
 
 
 def with_defines(source: str, defines: Defines) -> str:

@@ -1,5 +1,6 @@
 """What a subject draws on to plan its launches: programs, scratch memory and images."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -10,9 +11,9 @@ import pyopencl as cl
 from gemmref.core.blocks import IMAGE_FROM_BUFFER, PIXEL
 from gemmref.core.dtypes import DType
 from gemmref.core.problem import Layout
-from gemmref.opencl.buffers import GuardedScratch
-from gemmref.opencl.launch import Call, Launch, Stage
-from gemmref.opencl.runtime import Patch, Runtime
+from gemmref.device.backend import AllocateScratch, Stage
+from gemmref.opencl.launch import ImageCopy, Launch, group_limit
+from gemmref.opencl.runtime import Patch, Recipe, Runtime
 from gemmref.opencl.source import Defines, load_source, with_defines
 
 
@@ -23,12 +24,12 @@ def _text(source: str, defines: tuple[tuple[str, int | float | str], ...]) -> st
 
 
 class Workspace:
-    def __init__(self, runtime: Runtime, guarded: bool = True) -> None:
+    def __init__(self, runtime: Runtime, guarded_scratch: AllocateScratch | None = None) -> None:
         self.runtime = runtime
         self.device = runtime.device
         self.scratch_bytes = 0
-        self._guarded = guarded
-        self._scratch: list[GuardedScratch] = []
+        self.memory: dict[cl.MemoryObject, cl.Buffer | None] = {}  # what it gave out; for an image, what that aliases
+        self._guarded_scratch = guarded_scratch
 
     def kernel(
         self,
@@ -36,20 +37,29 @@ class Workspace:
         name: str,
         defines: Defines | None = None,
         options: Sequence[str] = (),
-        patch: Patch | None = None,
+        patch: Patch = (),
     ) -> cl.Kernel:
         """`source` is a file or the program's text. Each program is built once in a process."""
         text = load_source(source) if isinstance(source, Path) else source
-        return self.runtime.kernel(_text(text, tuple((defines or {}).items())), name, options, patch)
+        return self.runtime.kernel(Recipe(_text(text, tuple((defines or {}).items())), tuple(options), patch), name)
+
+    def fitting_group(self, kernel: cl.Kernel, wanted: tuple[int, ...]) -> tuple[int, ...]:
+        """For a kernel that takes any work-group: `wanted`, halved from its first axis on until it fits."""
+        group, limit = list(wanted), group_limit(kernel, self.runtime.queue.device)
+        for axis in range(len(group)):
+            while group[axis] > 1 and math.prod(group) > limit:
+                group[axis] //= 2
+        return tuple(group)
 
     def scratch(self, nbytes: int, for_image: bool = False) -> cl.Buffer:
         """Under test it is filled with NaN, and writes around it fail the case."""
         self.scratch_bytes += nbytes
-        if not self._guarded:
-            return cl.Buffer(self.runtime.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
-        # Canaries need a sub-buffer, and PoCL crashes on copying one to an image.
-        self._scratch.append(GuardedScratch(self.runtime, nbytes, canaries=not for_image))
-        return self._scratch[-1].buffer
+        if self._guarded_scratch:  # margins need a sub-buffer, and PoCL crashes on copying one to an image
+            buffer: cl.Buffer = self._guarded_scratch(nbytes, not for_image)
+        else:
+            buffer = cl.Buffer(self.runtime.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+        self.memory[buffer] = None
+        return buffer
 
     def image(self, buffer: cl.Buffer, layout: Layout, dtype: DType, stage: Stage) -> tuple[cl.Image, list[Launch]]:
         """A read-only RGBA image of the buffer's rows, and the launch that fills it where it cannot alias them."""
@@ -61,11 +71,7 @@ class Workspace:
             alias.image_type, alias.shape, alias.buffer = cl.mem_object_type.IMAGE2D, size, buffer
             alias.pitches = (layout.ld * dtype.numpy.itemsize, 0)
             alias.num_mip_levels = alias.num_samples = 0
-            return cl.Image(*arguments, desc=alias), []
-        image = cl.create_image(*arguments, size)
-        area: dict[str, Any] = {"offset": 0, "origin": (0, 0), "region": size}
-        return image, [Call(stage, lambda queue, _: cl.enqueue_copy(queue, image, buffer, **area))]
-
-    def check_scratch(self) -> None:
-        for scratch in self._scratch:
-            scratch.check()
+            self.memory[image := cl.Image(*arguments, desc=alias)] = buffer
+            return image, []
+        self.memory[image := cl.create_image(*arguments, size)] = None
+        return image, [ImageCopy(stage, buffer, image)]

@@ -11,7 +11,7 @@ from gemmref.core.dtypes import FLOATS, Arithmetic, Array, DType
 from gemmref.core.errors import UsageError
 from gemmref.core.operands import result_dimensions, scalars
 from gemmref.oracle.compare import Expectation
-from gemmref.oracle.limits import Model, growth, limits_for
+from gemmref.oracle.limits import Limits, Model, growth, limits_for
 from gemmref.oracle.verdict import judge_floats
 from gemmref.reference.floating import widen
 
@@ -61,7 +61,7 @@ def assert_gemm_close(
     if growth(Model.WORST_CASE, arithmetic, expectation.terms) >= 1:
         raise UsageError(f"with {arithmetic} over K={a.shape[-1]} the bound would pass even zeros; test a smaller K")
     result = batches(result, m, n)
-    if failure := judge_floats(expectation, result, result.size).failure:
+    if failure := judge_floats(expectation, result, Limits(1)).failure:
         raise AssertionError(f"{failure.check}: {failure.message}")
     if distance := _far_off(expectation, result):
         raise UsageError(
@@ -75,7 +75,7 @@ def _far_off(expectation: Expectation, result: Array) -> str:
     arithmetic, typical = expectation.arithmetic, replace(expectation, model=Model.STATISTICAL)
     unit = growth(typical.model, arithmetic, typical.terms)
     max_z = limits_for(typical.model, arithmetic, result.size, typical.terms).max
-    expected, z, magnitude = typical.compare(result, max_z)
+    expected, z, magnitude, *_ = typical.compare(result, max_z)
     errors = np.abs(z) * unit
     if errors.max() > _FAR_OFF_ELEMENT:
         batch, row, column = at = np.unravel_index(errors.argmax(), errors.shape)

@@ -17,6 +17,8 @@ class Comparison(NamedTuple):
     expected: Array
     z: Array  # the error past all roundings, in the model's units; negative toward zero, infinite if of the wrong kind
     magnitude: Array  # of each sum's terms
+    slack: Array  # z is (|error| - slack) / unit
+    unit: Array
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,11 @@ class Expectation:
             special, expected = ~np.isfinite(sums), activate(sums, self.activation)
             # An activation can take an infinite sum to a finite value, which it computes as precisely as any other.
             slack = activation_error(self.activation, np.zeros(()), expected, self.arithmetic)
-            close = np.isfinite(expected) & (np.abs(got - expected) <= slack + _rounding(expected, stored))
+            slack = slack + _rounding(expected, stored)
+            close = np.isfinite(expected) & (np.abs(got - expected) <= slack)
             z = np.where(special, np.where(close | _same_kind(got, expected, stored), 0, np.inf), finite.z)
-            return Comparison(np.where(special, expected, finite.expected), z, finite.magnitude)
+            expected, slack = np.where(special, expected, finite.expected), np.where(special, slack, finite.slack)
+            return Comparison(expected, z, finite.magnitude, slack, np.where(special, 0, finite.unit))
 
         propagated = judged_by(multiply(self.a, self.b, self.alpha))
         if self.alpha != 0:
@@ -94,7 +98,7 @@ class Expectation:
         z = np.where(excess <= 0, 0, np.copysign(excess / unit, error * np.sign(expected)))
         if (undefined := np.isnan(z)).any():
             z[undefined] = np.where(_same_kind(got, expected, stored), 0, np.inf)[undefined]
-        return Comparison(expected, z, magnitude)
+        return Comparison(expected, z, magnitude, slack, unit)
 
     def _magnitude(self) -> Array:
         addend = 0.0 if self.c is None else np.abs(self.beta * self.c)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmref.core.case import Inputs
+from gemmref.core.case import Inputs, Leftover
 from gemmref.core.dtypes import Arithmetic, Array, DType
 from gemmref.core.problem import Operand, Problem
+from gemmref.oracle.structure import with_holes, with_repeats
 
 
 class Tensors(NamedTuple):
@@ -20,15 +21,30 @@ class Tensors(NamedTuple):
     c: Array
 
 
-def make_inputs(problem: Problem, kind: Inputs, arithmetic: Arithmetic, seed: int) -> Tensors:
+def make_inputs(
+    problem: Problem, kind: Inputs, arithmetic: Arithmetic, seed: int, leftover: Leftover = Leftover.NAN
+) -> Tensors:
     rng = np.random.default_rng([seed, zlib.crc32(f"{problem.shape}/{problem.dtype}/{kind}".encode())])
-    if not problem.dtype.is_float:
-        return _integer_inputs(problem, kind, rng)
-    a, b, c = getattr(_FloatInputs(problem, arithmetic, rng), kind)()
-    if problem.beta == 0:  # C must not be read
-        c = np.full(c.shape, np.nan, np.float32)
-        c[..., 1::3] = np.inf
-    return Tensors(*(values.astype(problem.dtype.numpy, copy=False) for values in (a, b, c)))
+    if problem.dtype.is_float:
+        a, b, c = getattr(_FloatInputs(problem, arithmetic, rng), kind)()
+        if problem.beta == 0 and (c := leftover_values(problem, "c", leftover)) is None:  # C must not be read
+            c = np.full(_dimensions(problem, "c"), np.nan, np.float32)
+            c[..., 1::3] = np.inf
+        a, b, c = (values.astype(problem.dtype.numpy, copy=False) for values in (a, b, c))
+    else:
+        a, b, c = _integer_inputs(problem, kind, rng)
+    if problem.one_buffer:
+        b = a if problem.layout("a").transposed == problem.layout("b").transposed else a.swapaxes(1, 2)
+    return Tensors(a, b, c)
+
+
+def leftover_values(problem: Problem, operand: Operand, leftover: Leftover) -> Array | None:
+    """What C or D holds before a call that must not read it. None stands for NaN."""
+    if leftover is Leftover.NAN:
+        return None
+    dimensions = _dimensions(problem, operand)
+    numbers = (np.arange(math.prod(dimensions)) * 37 % 101 - 50.5).reshape(dimensions)
+    return (numbers if leftover is Leftover.NUMBERS else np.zeros(dimensions)).astype(problem.storage(operand))
 
 
 def _dimensions(problem: Problem, operand: Operand) -> tuple[int, int, int]:
@@ -79,11 +95,50 @@ class _FloatInputs:
         a, b, c = (self._signed_integers(dimensions, largest) for dimensions in self.dimensions)
         return Tensors(self._thin_out(a, self.budget), b, c)
 
-    def positive(self) -> Tensors:
+    def _growing(self) -> tuple[int, int]:
+        """The largest element and the most terms with which a sum that never cancels stays exact and finite."""
         budget = min(self.budget, int(2 ** min(self.max_exponent, 60) / self.spread) + 1)
-        largest = max(1, min(15, math.isqrt(budget // self.k)))
+        return max(1, min(15, math.isqrt(budget // self.k))), budget
+
+    def positive(self) -> Tensors:
+        largest, budget = self._growing()
         a, b, c = (np.abs(self._signed_integers(dimensions, largest)) for dimensions in self.dimensions)
         return Tensors(self._thin_out(a, budget), b, c)
+
+    def holes(self) -> Tensors:
+        return Tensors(*(with_holes(values, self.rng) for values in self.exact()))
+
+    def sparse(self) -> Tensors:
+        return Tensors(*(with_holes(values, self.rng) for values in self.random()))
+
+    def zero_a(self) -> Tensors:
+        a, b, c = self.exact()
+        return Tensors(np.zeros_like(a), b, c)
+
+    def zero_b(self) -> Tensors:
+        a, b, c = self.exact()
+        return Tensors(a, np.zeros_like(b), c)
+
+    def zero_c(self) -> Tensors:
+        a, b, c = self.exact()
+        return Tensors(a, b, np.zeros_like(c))
+
+    def negative(self) -> Tensors:
+        a, b, c = self.positive()
+        a_sign, b_sign = ((-1, -1), (-1, 1), (1, -1))[self.rng.integers(3)]
+        return Tensors(a_sign * a, b_sign * b, -c)
+
+    def repeated(self) -> Tensors:
+        """As small as `positive`, since equal terms need not cancel."""
+        largest, budget = self._growing()
+        a, b, c = (with_repeats(self._signed_integers(size, largest), self.rng) for size in self.dimensions)
+        return Tensors(self._thin_out(a, budget), b, c)
+
+    def outlier(self) -> Tensors:
+        tensors = self.random()
+        for values in (values for values in tensors if values.size):
+            values.flat[self.rng.integers(values.size)] = self.rng.choice([-1, 1]) * 2.0 ** (self.max_exponent // 3)
+        return tensors
 
     def cancelling(self) -> Tensors:
         a, b, c = self.exact()

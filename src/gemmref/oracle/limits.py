@@ -8,7 +8,7 @@ import numpy as np
 
 from gemmref.core.case import Inputs
 from gemmref.core.dtypes import Arithmetic, Array, FloatFormat
-from gemmref.core.problem import Activation, Function
+from gemmref.core.problem import NO_ACTIVATION, Activation, Function, Problem
 
 MIN_ELEMENTS, MIN_TERMS = 256, 16  # below these, an rms or a mean says too little
 
@@ -30,7 +30,11 @@ def model_for(kind: Inputs, alpha: float, beta: float) -> Model:
         return Model.STATISTICAL
     powers_of_two = all(abs(math.frexp(scalar)[0]) in (0, 0.5) for scalar in (alpha, beta))
     scalars = [abs(scalar) for scalar in (alpha, beta, 1) if scalar]
-    summable = kind is not Inputs.MANTISSA and powers_of_two and max(scalars) <= 16 * min(scalars)
+    summable = (
+        kind not in (Inputs.MANTISSA, Inputs.SPARSE, Inputs.OUTLIER)
+        and powers_of_two
+        and max(scalars) <= 16 * min(scalars)
+    )
     return Model.EXACT if summable else Model.WORST_CASE
 
 
@@ -41,6 +45,19 @@ def limits_for(model: Model, arithmetic: Arithmetic, independent_elements: int, 
     if arithmetic.truncates:
         return Limits(3, 0.5) if many else Limits(3)
     return Limits(8, 0.6, 0.1 + 4 / math.sqrt(independent_elements)) if many else Limits(8)
+
+
+def limits_of(problem: Problem, kind: Inputs, arithmetic: Arithmetic, rows: int | None = None) -> Limits:
+    """For a result of which all rows are judged, or so many."""
+    if not problem.dtype.is_float:
+        return Limits(0)
+    m, n, k, _ = problem.shape
+    model = model_for(kind, arithmetic.round_scalar(problem.alpha), arithmetic.round_scalar(problem.beta))
+    # Batches that share both A and B repeat one another's rounding errors.
+    independent = max(problem.layout("a").batch, problem.layout("b").batch) * (m if rows is None else rows) * n
+    limits = limits_for(model, arithmetic, independent, k)
+    # A curved function gives the errors a mean.
+    return limits if problem.activation == NO_ACTIVATION else Limits(limits.max, limits.rms)
 
 
 def growth(model: Model, arithmetic: Arithmetic, terms: int) -> float:

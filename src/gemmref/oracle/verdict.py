@@ -1,5 +1,6 @@
 """Decides whether a result is right, and says why not."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ from gemmref.core.problem import NO_ACTIVATION, Problem
 from gemmref.core.result import Check, Errors
 from gemmref.oracle.compare import Comparison, Expectation
 from gemmref.oracle.inputs import Tensors
-from gemmref.oracle.limits import Limits, Model, limits_for, model_for
+from gemmref.oracle.limits import Limits, Model, limits_of, model_for
 from gemmref.oracle.patterns import describe_errors
 from gemmref.oracle.sampling import rows_to_judge
 from gemmref.reference.floating import widen
 from gemmref.reference.integer import fixed_point_gemm, quantized_gemm
 
+# The inputs of which a huge result is judged by a sample of its rows.
+_SAMPLED = (Inputs.EXACT, Inputs.RANDOM, Inputs.HOLES, Inputs.ZERO_A, Inputs.ZERO_B, Inputs.ZERO_C)
 _CHECKS = {Model.EXACT: Check.EXACT, Model.STATISTICAL: Check.SCALED_ERROR, Model.WORST_CASE: Check.ERROR_BOUND}
 
 
@@ -26,59 +29,89 @@ class Failure(NamedTuple):
     expected: Array
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     failure: Failure | None
     errors: Errors | None = None
 
 
-def judge(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Tensors, result: Array) -> Verdict:
-    if not result.size:
-        return Verdict(None)
-    c = tensors.c if problem.beta != 0 else None
-    if not problem.dtype.is_float:
-        return _judge_integers(problem, tensors.a, tensors.b, c, result)
+class Allowed(NamedTuple):
+    """What a right result may be. An element's z is its error, less `slack`, in `unit`s."""
+
+    reference: Array
+    slack: Array
+    unit: Array
+    limits: Limits  # on z
+
+    @property
+    def tolerance(self) -> Array:
+        tolerance: Array = self.slack + self.limits.max * self.unit
+        return tolerance
+
+
+def _expectation(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Tensors) -> Expectation:
     alpha, beta = arithmetic.round_scalar(problem.alpha), arithmetic.round_scalar(problem.beta)
     activation = problem.activation._replace(
         a=arithmetic.round_scalar(problem.activation.a), b=arithmetic.round_scalar(problem.activation.b)
     )
-    a, b, c = widen(tensors.a), widen(tensors.b), None if c is None else widen(c)
-    rows = None
-    if activation == NO_ACTIVATION and kind in (Inputs.EXACT, Inputs.RANDOM):
-        rows = rows_to_judge(a, b, c, alpha, beta, result)
+    a, b, c = widen(tensors.a), widen(tensors.b), widen(tensors.c) if problem.beta != 0 else None
+    return Expectation(a, b, c, alpha, beta, arithmetic, model_for(kind, alpha, beta), activation)
+
+
+def judge(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Tensors, result: Array) -> Judgement:
+    if not result.size:
+        return Judgement(None)
+    if not problem.dtype.is_float:
+        return Judgement(compare_bits(Check.EXACT, result, _integer_reference(problem, tensors)))
+    expectation, rows = _expectation(problem, kind, arithmetic, tensors), None
+    a, b, c = expectation.a, expectation.b, expectation.c
+    if problem.activation == NO_ACTIVATION and kind in _SAMPLED:
+        rows = rows_to_judge(a, b, c, expectation.alpha, expectation.beta, result)
     if rows is not None:
-        a, result, c = a[:, rows], result[:, rows], c if c is None or c.shape[1] == 1 else c[:, rows]
-    # Batches that share both A and B repeat one another's rounding errors.
-    independent = max(len(a), len(b)) * result[0].size
-    expectation = Expectation(a, b, c, alpha, beta, arithmetic, model_for(kind, alpha, beta), activation)
-    return judge_floats(expectation, result, independent, rows)
+        expectation = replace(expectation, a=a[:, rows], c=c if c is None or c.shape[1] == 1 else c[:, rows])
+        result = result[:, rows]
+    return judge_floats(expectation, result, limits_of(problem, kind, arithmetic, result.shape[1]), rows)
 
 
-def judge_floats(expectation: Expectation, result: Array, independent: int, rows: Array | None = None) -> Verdict:
+def allowed(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Tensors) -> Allowed:
+    """For those who want the figures, and for judging without gemmref."""
+    m, n, _, batch = problem.shape
+    zeros = np.zeros((batch, m, n))
+    if not zeros.size or not problem.dtype.is_float:
+        return Allowed(widen(_integer_reference(problem, tensors)) if zeros.size else zeros, zeros, zeros, Limits(1))
+    expectation = _expectation(problem, kind, arithmetic, tensors)
+    limits, stored = limits_of(problem, kind, arithmetic), problem.dtype.numpy
+    first = expectation.compare(zeros.astype(stored), limits.max)
+    with np.errstate(all="ignore"):  # the allowance for storing goes by the largest right value
+        largest = (np.abs(first.expected) + first.slack + limits.max * first.unit).astype(stored)
+    final = expectation.compare(largest, limits.max)
+    return Allowed(
+        first.expected + zeros, np.nan_to_num(final.slack) + zeros, np.nan_to_num(final.unit) + zeros, limits
+    )
+
+
+def judge_floats(expectation: Expectation, result: Array, limits: Limits, rows: Array | None = None) -> Judgement:
     """`result` is (batch, M, N), or only `rows` of that."""
     model = expectation.model
-    limits = limits_for(model, expectation.arithmetic, independent, expectation.terms)
-    if expectation.activation != NO_ACTIVATION:  # a curved function gives the errors a mean
-        limits = Limits(limits.max, limits.rms)
     comparison = expectation.compare(result, limits.max)
     z = comparison.z
     wrong = np.abs(z) > limits.max
     if wrong.any():
-        return Verdict(_element_failure(model, limits, comparison, result, wrong, rows))
+        return Judgement(_element_failure(model, limits, comparison, result, wrong, rows))
     if model is not Model.STATISTICAL:
-        return Verdict(None)
+        return Judgement(None)
     figures = Limits(float(np.abs(z).max()), float(np.sqrt(np.square(z).mean())), float(z.mean()))
     of_limit = max(abs(figure) / limit for figure, limit in zip(figures, limits, strict=True))
     largest, rms, mean, share = (float(f"{figure:.4g}") for figure in (*figures, of_limit))
     errors = Errors(largest, rms, mean, z.size, share)
     if of_limit <= 1:
-        return Verdict(None, errors)
+        return Judgement(None, errors)
     if abs(figures.mean) > limits.mean:
         lean = "toward zero, as sums that truncate do" if figures.mean < 0 else "away from zero"
         message = f"the mean of z is {figures.mean:.3g}, limit {limits.mean:.3g}: the results lean {lean}"
     else:
         message = f"the rms of z is {figures.rms:.3g}, limit {limits.rms:g}: the sums are less precise than declared"
     message += f" ({z.size} elements, {expectation.arithmetic})"
-    return Verdict(Failure(Check.SCALED_ERROR, message, np.abs(z) > limits.rms, comparison.expected), errors)
+    return Judgement(Failure(Check.SCALED_ERROR, message, np.abs(z) > limits.rms, comparison.expected), errors)
 
 
 def _element_failure(
@@ -101,12 +134,13 @@ def _element_failure(
     return Failure(check, message + describe_errors(wrong, got, relative, rows), wrong, expected)
 
 
-def _judge_integers(problem: Problem, a: Array, b: Array, c: Array | None, result: Array) -> Verdict:
+def _integer_reference(problem: Problem, tensors: Tensors) -> Array:
+    a, b, c = tensors.a, tensors.b, tensors.c if problem.beta != 0 else None
     if problem.dtype.is_fixed_point:
         expected = fixed_point_gemm(a, b, c, problem.alpha, problem.beta, problem.fraction_bits)
     else:
         expected = quantized_gemm(a, b, c, problem.quantization)
-    return Verdict(compare_bits(Check.EXACT, result, np.broadcast_to(expected, result.shape)))
+    return np.broadcast_to(expected, (problem.shape.batch, *expected.shape[1:]))
 
 
 def compare_bits(check: Check, got: Array, expected: Array) -> Failure | None:

@@ -1,14 +1,13 @@
-"""Fits the layers' problems to one subject, config and type."""
+"""Fits templates to one subject, config and type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gemmref.core.case import Case, Inputs
 from gemmref.core.config import Config
-from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
-from gemmref.core.problem import NO_ACTIVATION, PADDED, Problem, Quantization, Shape
-from gemmref.planning.layers import Draft, Layers
-from gemmref.subjects.subject import Subject, Tier
+from gemmref.core.problem import NO_ACTIVATION, OPERANDS, PADDED, Operand, Placement, Problem, Quantization, Shape
+from gemmref.planning.template import SUMMABLE, Template
+from gemmref.subjects.subject import Subject
 
 _INTEGER_INPUTS = (Inputs.EXACT, Inputs.RANDOM, Inputs.POSITIVE)
 _FRACTION_BITS = {DType.QS8: (3, 1, 6, 4), DType.QS16: (8, 1, 13, 5)}
@@ -21,6 +20,7 @@ _QUANTIZATIONS = (
 )
 # What a long axis may cost once a kernel has rounded the other axes up to what it takes.
 _AFFORDABLE_FLOPS, _AFFORDABLE_ELEMENTS = 2**32, 2**25
+_BUFFER_ALIGNMENT = 128  # bytes. A buffer must start at a multiple, so only such a size can end at a guard page
 
 
 def with_integer_settings(problem: Problem, variant: int = 0) -> Problem:
@@ -33,52 +33,62 @@ def with_integer_settings(problem: Problem, variant: int = 0) -> Problem:
     return problem
 
 
-class Planner:
-    def __init__(
-        self,
-        subject: Subject,
-        config: Config,
-        dtype: DType,
-        device: DeviceInfo,
-        tier: Tier,
-        every_residue: bool = False,
-    ) -> None:
-        self.subject, self.config, self.dtype = subject, config, dtype
-        arithmetic = subject.arithmetic(device, Problem(Shape(1, 1, 1), dtype), config)
-        self.layers = Layers(subject.tile(config), dtype, arithmetic, tier, every_residue)
+def at_shape(subject: Subject, config: Config, problem: Problem, inputs: Inputs) -> Case:
+    """Without what the subject cannot be told. A shape that it does not take is reported as unsupported, not moved."""
+    admitted = subject.admit(problem, config)
+    return Case(subject.name, config, admitted.but(shape=problem.shape) if admitted else problem, inputs)
 
-    def whole_oracle(self) -> dict[str, list[Case]]:
-        """The cases of every layer, by its name. A layer is empty if the subject takes none of its problems."""
-        return {name: self.fit(drafts()) for name, drafts in self.layers.by_name().items()}
 
-    def on_shapes(self, shapes: Iterable[Shape]) -> list[Case]:
-        """Each shape as it is: one that the subject does not take is reported as unsupported, not moved."""
-        cases = []
-        for shape in shapes:
-            plain = with_integer_settings(Problem(shape, self.dtype))
-            padded = with_integer_settings(plain.but(alpha=-0.5, beta=2.0, **PADDED))
-            cases += [self.at_shape(padded, Inputs.EXACT), self.at_shape(plain, Inputs.RANDOM)]
-        return cases
+def on_shapes(subject: Subject, config: Config, dtype: DType, shapes: Iterable[Shape]) -> Iterator[Case]:
+    """Two cases for each shape of a dataset."""
+    for shape in shapes:
+        plain = with_integer_settings(Problem(shape, dtype))
+        yield at_shape(subject, config, with_integer_settings(plain.but(**SUMMABLE, **PADDED)), Inputs.EXACT)
+        yield at_shape(subject, config, plain, Inputs.RANDOM)
 
-    def at_shape(self, problem: Problem, inputs: Inputs) -> Case:
-        admitted = self.subject.admit(problem, self.config)
-        return Case(self.subject.name, self.config, admitted.but(shape=problem.shape) if admitted else problem, inputs)
 
-    def fit(self, drafts: Iterable[Draft]) -> list[Case]:
-        cases = []
-        for index, (problem, inputs, mode) in enumerate(drafts):
-            if not self.dtype.is_float and (inputs not in _INTEGER_INPUTS or problem.activation != NO_ACTIVATION):
-                continue
-            if admitted := self._admit(with_integer_settings(problem, index)):
-                cases.append(Case(self.subject.name, self.config, admitted, inputs, mode))
-        return list(dict.fromkeys(cases))
+def fit(subject: Subject, config: Config, templates: Iterable[Template]) -> list[Case]:
+    """Each moves to the nearest problem that the subject takes, or is left out."""
+    cases = []
+    for index, (problem, inputs, *how, flush) in enumerate(templates):
+        if not problem.dtype.is_float and (inputs not in _INTEGER_INPUTS or problem.activation != NO_ACTIVATION):
+            continue
+        admitted = _admit(subject, config, with_integer_settings(problem, index))
+        if admitted and flush:
+            admitted = _flush(subject, config, admitted)
+        if admitted and (admitted.stores_a_like_b or not admitted.one_buffer):
+            cases.append(Case(subject.name, config, admitted, inputs, *how))  # type: ignore[arg-type]
+    return list(dict.fromkeys(cases))
 
-    def _admit(self, problem: Problem) -> Problem | None:
-        admitted = self.subject.admit(problem, self.config)
-        shape = problem.shape
-        if not admitted or admitted.shape == shape or max(shape) <= 2048:
-            return admitted
-        if admitted.shape.flops <= _AFFORDABLE_FLOPS and admitted.shape.elements <= _AFFORDABLE_ELEMENTS:
-            return admitted
-        longest = Shape._fields[shape.index(max(shape))]
-        return self._admit(problem.but(shape=shape._replace(**{longest: max(shape) // 2})))
+
+def _admit(subject: Subject, config: Config, problem: Problem) -> Problem | None:
+    admitted, shape = subject.admit(problem, config), problem.shape
+    if not admitted or admitted.shape == shape or max(shape) <= 2048:
+        return admitted
+    if admitted.shape.flops <= _AFFORDABLE_FLOPS and admitted.shape.elements <= _AFFORDABLE_ELEMENTS:
+        return admitted
+    longest = Shape._fields[shape.index(max(shape))]
+    return _admit(subject, config, problem.but(shape=shape._replace(**{longest: max(shape) // 2})))
+
+
+def _flush(subject: Subject, config: Config, problem: Problem) -> Problem:
+    """By an offset where the subject takes one, and else by padded rows."""
+
+    def slack(candidate: Problem, operands: Iterable[Operand] = OPERANDS[:3]) -> int:
+        return sum(-candidate.nbytes(operand) % _BUFFER_ALIGNMENT for operand in operands)
+
+    def padded(operand: Operand, field: str) -> Placement:
+        place, steps = problem.placement(operand), _BUFFER_ALIGNMENT // problem.storage(operand).itemsize
+        if field == "offset":
+            return place._replace(offset=place.offset + slack(problem, [operand]) * steps // _BUFFER_ALIGNMENT)
+        layout, item = problem.layout(operand), problem.storage(operand).itemsize
+        rows_before_last = layout.batch * layout.rows - 1
+        pad = min(range(steps), key=lambda pad: -(layout.extent + pad * rows_before_last) * item % _BUFFER_ALIGNMENT)
+        return place._replace(row_pad=place.row_pad + pad)
+
+    best = problem
+    for field in ("offset", "row_pad"):
+        if slack(best):
+            moved = subject.admit(problem.but(**{operand: padded(operand, field) for operand in OPERANDS[:3]}), config)
+            best = min(best, moved, key=slack) if moved and moved.shape == problem.shape else best
+    return best

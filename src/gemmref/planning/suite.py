@@ -1,30 +1,39 @@
 """Which cases a run validates and times."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
 
 import msgspec
 
-from gemmref.core.case import Case, Entry, Inputs, Mode
+from gemmref.core.case import DEFAULT_SEED, Case, Inputs, Job, Mode
 from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
-from gemmref.core.problem import Function, Problem, Shape
+from gemmref.core.problem import Problem, Shape
 from gemmref.datasets.shipped import WORKLOADS, shipped_shapes
-from gemmref.planning.cases import Planner, with_integer_settings
+from gemmref.planning.cases import at_shape, on_shapes, with_integer_settings
+from gemmref.planning.layers import whole_and_ragged
+from gemmref.planning.oracle import Depth, Scope, oracle_cases
 from gemmref.planning.reshapes import reshape_cases
-from gemmref.selection.auto import Auto
-from gemmref.selection.catalog import DEFAULT_SUBJECTS, load_subject
 from gemmref.selection.mali_g76 import validation_points
 from gemmref.selection.tuned import entries_for
+from gemmref.subjects.catalog import DEFAULT_SUBJECTS, load_checkable
+from gemmref.subjects.checkable import Checkable, Tier
 from gemmref.subjects.reshape import Reshape
-from gemmref.subjects.strategy import Strategy
-from gemmref.subjects.subject import Feature, Subject, Tier
+from gemmref.subjects.subject import Subject
 
 _USUAL_TYPES = (DType.F32, DType.F16)
-_COSTLY_LAYERS = ("shapes", "long axes")
-_SHARE = 8  # a config that does not lead takes every edge case, and this share of the other layers
 _QUICK_FLOPS = 2**30  # on a CPU, for a tuned shape
+
+
+class Part(StrEnum):
+    """Each has a test of its own."""
+
+    DATASETS = "datasets"
+    ORACLE = "oracle"
+    RESHAPES = "reshapes"
+    SANITIZER = "sanitizer"
+    BENCHMARKS = "benchmarks"
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -35,100 +44,101 @@ class Selection(msgspec.Struct, frozen=True):
     dtypes: list[DType] = []
     shapes: list[Shape] = []
     configs: dict[str, list[Config]] = {}  # by the subject's name
+    seed: int = DEFAULT_SEED
+    sanitizes: bool = True
+
+    @property
+    def checkables(self) -> list[Checkable]:
+        return [load_checkable(spec) for spec in self.subjects or DEFAULT_SUBJECTS]
 
 
-def plan_run(selection: Selection, device: DeviceInfo) -> list[Entry]:
-    """Cases that share a program are adjacent, and timed ones come last."""
-    programs: dict[tuple[bool, str], dict[Entry, None]] = {}
-    for spec in selection.subjects or DEFAULT_SUBJECTS:
-        plan = _SubjectPlan(load_subject(spec), selection, device)
-        for case in itertools.chain(plan.validations(), plan.benchmarks()):
-            timed = case.mode is Mode.TIMED
-            programs.setdefault((timed, "" if timed else case.program), {})[Entry(spec, case)] = None
-    return [entry for key in sorted(programs, key=lambda key: key[0]) for entry in programs[key]]
+def plan_run(selection: Selection, device: DeviceInfo) -> dict[Job, Part]:
+    jobs: dict[Job, Part] = {}
+    for checkable in (each for each in selection.checkables if each.backend == device.backend):
+        plan = _ReshapePlan if isinstance(checkable, Reshape) else _GemmPlan
+        for part, cases in plan(checkable, selection, device).parts():  # type: ignore[arg-type]
+            for case in cases:
+                if case.mode is not Mode.SANITIZED or selection.sanitizes:
+                    jobs.setdefault(Job(checkable.spec, case), Part.SANITIZER if case.mode is Mode.SANITIZED else part)
+    return jobs
 
 
 def workload_shapes() -> list[Shape]:
     return list(dict.fromkeys(shape for name in (*WORKLOADS, "speed") for shape in shipped_shapes(name)))
 
 
-class _SubjectPlan:
-    def __init__(self, subject: Subject, selection: Selection, device: DeviceInfo) -> None:
-        self.subject, self.selection, self.device, self.tier = subject, selection, device, selection.tier
-        self.own_configs = selection.configs.get(subject.name)
-        self.configs = list(dict.fromkeys(self.own_configs or subject.configs(self.tier)))
-        self.built_in = isinstance(subject, Strategy | Auto)
-        self.dtypes = [dtype for dtype in subject.dtypes if dtype in selection.dtypes or not selection.dtypes]
+class _Plan:
+    def __init__(self, checkable: Checkable, selection: Selection, device: DeviceInfo) -> None:
+        self._checkable, self.selection, self.device, self.tier = checkable, selection, device, selection.tier
+        self.own_configs = selection.configs.get(checkable.name)
+        self.configs = list(dict.fromkeys(self.own_configs or checkable.configs(self.tier)))
+        self.dtypes = [dtype for dtype in checkable.dtypes if dtype in selection.dtypes or not selection.dtypes]
         # Users' shapes and configs, and timings, are for the usual types unless others are named.
         usual = [dtype for dtype in self.dtypes if dtype in _USUAL_TYPES]
         self.main_dtypes = usual if usual and not selection.dtypes else self.dtypes
 
-    def _planner(self, config: Config, dtype: DType) -> Planner:
-        return Planner(self.subject, config, dtype, self.device, self.tier, every_residue=not self.built_in)
-
-    def _programs(self) -> Iterator[tuple[int, Config, DType]]:
+    def programs(self) -> Iterator[tuple[int, Config, DType]]:
         """Each with its config's rank. Compiling is the main cost, so the quick tier does not cross all with all."""
-        narrowed = bool(self.own_configs or self.selection.shapes)
-        crossed = narrowed or self.selection.dtypes or self.tier == "full" or not self.built_in
+        built_in = self._checkable.built_in
+        narrowed = built_in and bool(self.own_configs or self.selection.shapes)
+        crossed = narrowed or self.selection.dtypes or self.tier == "full" or not built_in
         for rank, config in enumerate(self.configs):
-            dtypes = [d for d in (self.main_dtypes if narrowed else self.dtypes) if self.subject.suits(d, config)]
+            dtypes = [d for d in (self.main_dtypes if narrowed else self.dtypes) if self._checkable.suits(d, config)]
             for dtype in dtypes if crossed or rank == 0 else dtypes[: 2 if rank % 4 == 2 else 1]:
                 yield rank, config, dtype
 
-    def validations(self) -> Iterator[Case]:
-        for rank, config, dtype in self._programs():
-            if isinstance(self.subject, Reshape):
-                yield from reshape_cases(self.subject, config, dtype, self.selection.shapes)
-            elif self.selection.shapes:
-                yield from self._planner(config, dtype).on_shapes(self.selection.shapes)
-            else:
-                yield from self._layers(rank, config, dtype)
-        if not (self.selection.shapes or self.own_configs or isinstance(self.subject, Reshape)):
+
+class _ReshapePlan(_Plan):
+    """Reshapes are timed as stages of their strategies."""
+
+    def __init__(self, reshape: Reshape, selection: Selection, device: DeviceInfo) -> None:
+        super().__init__(reshape, selection, device)
+        self.reshape = reshape
+
+    def parts(self) -> Iterator[tuple[Part, Iterable[Case]]]:
+        for _, config, dtype in self.programs():
+            yield Part.RESHAPES, reshape_cases(self.reshape, config, dtype, self.selection.shapes)
+
+
+class _GemmPlan(_Plan):
+    def __init__(self, subject: Subject, selection: Selection, device: DeviceInfo) -> None:
+        super().__init__(subject, selection, device)
+        self.subject = subject
+
+    def parts(self) -> Iterator[tuple[Part, Iterable[Case]]]:
+        subject, shapes = self.subject, self.selection.shapes
+        for rank, config, dtype in self.programs():
+            yield Part.DATASETS, on_shapes(subject, config, dtype, shapes)
+            if not (shapes and subject.built_in):  # a user's kernel always gets the oracle
+                scope = Scope(self._depth(rank, config, dtype), self.tier, self.selection.seed, rank)
+                for cases in oracle_cases(subject, config, dtype, self.device, scope).values():
+                    yield Part.ORACLE, cases
+        if not (shapes or self.own_configs):
             yield from self._tables()
-            if self.tier == "full":
-                for config, dtype in self._timed_programs():
-                    yield from self._planner(config, dtype).on_shapes(workload_shapes())
+            for config, dtype in self._timed_programs() if self.tier == "full" else ():
+                yield Part.DATASETS, on_shapes(subject, config, dtype, workload_shapes())
+        yield Part.BENCHMARKS, self._benchmarks()
 
-    def _layers(self, rank: int, config: Config, dtype: DType) -> Iterator[Case]:
-        planner = self._planner(config, dtype)
-        # The first config leads, and so does the first to use each of a strategy's hardware paths.
-        leads = (
-            rank == 0
-            or not self.built_in
-            or self.subject.path(config) not in map(self.subject.path, self.configs[:rank])
-        )
-        is_main = dtype == self.dtypes[0] or not self.built_in or (self.tier == "full" and dtype in _USUAL_TYPES)
-        for name, layer in planner.layers.by_name().items():
-            if name in _COSTLY_LAYERS and not (leads and is_main):
-                continue
-            cases = planner.fit(layer())
-            yield from (
-                cases if leads or name == "edges" else cases[0 if name == "sanitizer" else rank % _SHARE :: _SHARE]
-            )
-        if leads and is_main:
-            yield from planner.fit(planner.layers.operands())
-            for function in self._activations():
-                yield from planner.fit(planner.layers.activation(function))
+    def _depth(self, rank: int, config: Config, dtype: DType) -> Depth:
+        if not self.subject.built_in:
+            return Depth.THOROUGH
+        if self.subject.code_variant(config) in map(self.subject.code_variant, self.configs[:rank]):
+            return Depth.FURTHER_CONFIG
+        is_main = dtype == self.dtypes[0] or (self.tier == "full" and dtype in _USUAL_TYPES)
+        return Depth.FIRST_CONFIG if is_main else Depth.FURTHER_TYPE
 
-    def _activations(self) -> list[Function]:
-        """Each is a program. The epilogue is shared, so in the quick tier only one strategy takes all."""
-        if Feature.ACTIVATION not in self.subject.features:
-            return []
-        every = self.tier == "full" or self.subject.name == "native" or not self.built_in
-        return list(Function)[1:] if every else [Function.LU_BOUNDED_RELU]
-
-    def _tables(self) -> Iterator[Case]:
+    def _tables(self) -> Iterator[tuple[Part, Iterable[Case]]]:
         """Every row of the heuristic and tuned tables that names this subject."""
-        name = self.subject.name
+        subject = self.subject
         for strategy, config, shape in validation_points():
-            if strategy == name and DType.F32 in self.dtypes:
-                yield from self._planner(config, DType.F32).on_shapes([shape])
+            if strategy == subject.name and DType.F32 in self.dtypes:
+                yield Part.DATASETS, on_shapes(subject, config, DType.F32, [shape])
         for entry in entries_for(self.device):
-            if entry.subject == name and entry.dtype in self.dtypes:
-                planner = self._planner(self.subject.space.checked(entry.config), entry.dtype)
-                yield from planner.on_shapes([planner.layers.whole, planner.layers.ragged])
+            if entry.subject == subject.name and entry.dtype in self.dtypes:
+                config = subject.space.checked(entry.config)
+                yield Part.DATASETS, on_shapes(subject, config, entry.dtype, whole_and_ragged(subject.tile(config)))
                 if self.tier == "full" or self.device.kind != "cpu" or entry.shape.flops <= _QUICK_FLOPS:
-                    yield planner.at_shape(Problem(entry.shape, entry.dtype), Inputs.EXACT)
+                    yield Part.ORACLE, [at_shape(subject, config, Problem(entry.shape, entry.dtype), Inputs.EXACT)]
 
     def _timed_programs(self) -> Iterator[tuple[Config, DType]]:
         for dtype in self.main_dtypes:
@@ -139,16 +149,15 @@ class _SubjectPlan:
                 if self.subject.suits(dtype, config):
                     yield config, dtype
 
-    def benchmarks(self) -> Iterator[Case]:
-        if isinstance(self.subject, Reshape):  # they are timed as stages of their strategies
-            return
-        shapes = self.selection.shapes or (workload_shapes() if self.tier == "full" else shipped_shapes("quick"))
-        brief = self.tier == "quick" and not (self.selection.subjects or self.selection.dtypes or self.own_configs)
+    def _benchmarks(self) -> Iterator[Case]:
+        subject, selection = self.subject, self.selection
+        shapes = selection.shapes or (workload_shapes() if self.tier == "full" else shipped_shapes("quick"))
+        brief = self.tier == "quick" and not (selection.subjects or selection.dtypes or self.own_configs)
         for config, dtype in self._timed_programs():
-            if brief and dtype != self.main_dtypes[0] and not isinstance(self.subject, Auto):
+            if brief and dtype != self.main_dtypes[0] and not subject.times_every_type:
                 continue
             for shape in shapes:
                 problem = with_integer_settings(Problem(shape, dtype))
-                if not (self.selection.shapes or self.built_in):  # shipped shapes may move to suit a user's kernel
-                    problem = self.subject.admit(problem, config) or problem
-                yield self._planner(config, dtype).at_shape(problem, Inputs.RANDOM).but(mode=Mode.TIMED)
+                if not (selection.shapes or subject.built_in):  # shipped shapes may move to suit a user's kernel
+                    problem = subject.admit(problem, config) or problem
+                yield at_shape(subject, config, problem, Inputs.RANDOM).but(mode=Mode.TIMED)

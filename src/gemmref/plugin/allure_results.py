@@ -9,6 +9,7 @@ import allure_commons.model2 as model
 import pytest
 from allure_commons.logger import AllureFileLogger
 
+from gemmref.core.case import CaseKey
 from gemmref.core.files import write_atomically
 from gemmref.core.record import Change, Run
 from gemmref.core.result import Check, Result
@@ -16,7 +17,7 @@ from gemmref.core.result import Check, Result
 _MEDIA_TYPES = {".svg": "image/svg+xml", ".txt": "text/plain"}
 _CATEGORIES = {
     "Wrong results": (Check.EXACT, Check.SCALED_ERROR, Check.ERROR_BOUND, Check.NONFINITE, Check.LAYOUT),
-    "Memory faults and races": (Check.MEMORY, Check.SANITIZER, Check.REPEAT, Check.CHANGED_INPUTS),
+    "Memory faults and races": (Check.MEMORY, Check.STRAY_READ, Check.SANITIZER, Check.REPEAT, Check.CHANGED_INPUTS),
     "Crashes and hangs": (Check.CRASH, Check.HANG),
     "Build and launch errors": (Check.BUILD, Check.LAUNCH, Check.TIMING),
     "Speed regressions": (Change.SLOWER,),
@@ -32,14 +33,16 @@ class AllureResults:
         self._logger = AllureFileLogger(folder)
 
     def add(self, report: pytest.TestReport, device: str, case: str, result: Result | None) -> None:
-        parts = dict(zip(("subject", "config", "type", "shape", "inputs"), case.split("/"), strict=False))
+        key = CaseKey.of(case) if case else None
+        values = (key.subject, key.config, key.dtype, key.shape, key.inputs) if key else ()
+        parts = dict(zip(("subject", "config", "type", "shape", "inputs"), values, strict=False))
         test = report.nodeid.partition("[")[0]
-        suites = {"parentSuite": device, "suite": test.rpartition("::")[2], "subSuite": parts["subject"]}
+        suites = {"parentSuite": device, "suite": test.rpartition("::")[2], "subSuite": parts.get("subject")}
         entry = model.TestResult(
             uuid=str(uuid.uuid4()),
-            name=case or test,
+            name=case or report.nodeid,
             fullName=report.nodeid,
-            historyId=hashlib.sha256(f"{device}/{test}/{case}".encode()).hexdigest(),
+            historyId=hashlib.sha256(f"{device}/{test}/{case or report.nodeid}".encode()).hexdigest(),
             status=report.outcome,
             start=round(report.start * 1000),
             stop=round(report.stop * 1000),

@@ -1,4 +1,4 @@
-"""Lets `pytest --gemm-shapes FILE` work for a file anywhere. It does nothing in a run without a --gemm option.
+"""Lets `pytest --gemm-shapes FILE` work for a file anywhere. It does nothing in a run without such an option.
 
 pytest picks its root folder before it knows the suite's options, takes such a FILE for a test path, and then misses
 the suite's conftest.py. So this module is the package's one pytest entry point, and starts over with
@@ -9,12 +9,16 @@ from collections.abc import Sequence
 
 import pytest
 
+# Those of the suite's options whose value can be taken for a path. Other projects' options are left alone.
+_WITH_VALUES = {
+    f"--gemm-{name}" for name in ("shapes", "configs", "kernel", "strategy", "baseline", "gate", "out", "label")
+}
+
 
 def attach_values(arguments: Sequence[str]) -> list[str]:
-    """Every --gemm option takes one value."""
     attached: list[str] = []
     for argument in map(str, arguments):
-        awaits_value = attached and attached[-1].startswith("--gemm-") and "=" not in attached[-1]
+        awaits_value = attached and attached[-1] in _WITH_VALUES
         if awaits_value and not argument.startswith("--"):
             attached[-1] += f"={argument}"
         else:

@@ -20,7 +20,28 @@ def _session(config: pytest.Config) -> Any:
     return config.pluginmanager.get_plugin("pytest-benchmark")
 
 
+def prepare_benchmarks(config: pytest.Config) -> None:
+    """Before pytest-benchmark reads its options, if it is loaded."""
+    if hasattr(option := config.option, "benchmark_only"):
+        option.benchmark_only = False  # it would skip every test that does not use its fixture
+        option.benchmark_columns = option.benchmark_columns or ["median", "min", "iqr", "rounds"]
+        option.benchmark_name = "short" if option.benchmark_name == "normal" else option.benchmark_name
+
+
+def take_regressions(config: pytest.Config) -> list[str]:
+    """What --benchmark-compare-fail finds. Left to pytest-benchmark, that would be a traceback after the verdict."""
+    session = _session(config)
+    if not session or not session.compare_fail:
+        return []
+    compared = [each for each in session.prepare_benchmarks() if each["path"]]
+    found = [f"--benchmark-compare-fail: {name}: {reason}" for name, reason in session.performance_regressions]
+    session.compare_fail, session.performance_regressions = None, []
+    return found if compared else ["--benchmark-compare-fail: no saved benchmark matches one of this run"]
+
+
 def add_benchmark(config: pytest.Config, node_id: str, device: DeviceRun, result: Result) -> None:
+    if not _session(config):
+        return
     case = Case.parse(result.case)
     problem = case.problem
     name = node_id.partition("::")[2]
@@ -45,7 +66,7 @@ def add_benchmark(config: pytest.Config, node_id: str, device: DeviceRun, result
         cprofile_stats=None,
         has_error=False,
     )
-    benchmark = Metadata(fixture, iterations=1, options={"timer": "OpenCL profiling events"})
+    benchmark = Metadata(fixture, iterations=1, options={"timer": f"the {result.times[0].clock}'s clock"})
     for samples in result.times:
         for seconds in samples.seconds:
             benchmark.update(seconds)
@@ -68,7 +89,8 @@ def describe_machine(devices: list[DeviceRun]) -> dict[str, Any]:
 
 
 def write_benchmark_json(config: pytest.Config, path: Path) -> None:
-    session = _session(config)
+    if not (session := _session(config)):
+        return
     document = config.hook.pytest_benchmark_generate_json(
         config=config,
         benchmarks=session.benchmarks,

@@ -5,14 +5,15 @@ from typing import Any, Literal
 
 import pytest
 
-from gemmref.core.record import Change, Run
+from gemmref.core.record import Change, Run, Verdict
 
 INCONCLUSIVE = "gemm_inconclusive"  # an attribute of such a report
+GATE_TESTS = "gate::"
 _TESTS = {Change.LESS_ACCURATE: "test_accuracy_holds", Change.MISSING: "test_case_still_runs"}
 
 
 def _report(session: pytest.Session, name: str, failure: str | None, excuse: str = "", **extra: Any) -> None:
-    node_id, location, now = f"gate::{name}", ("gate", None, name), time.time()
+    node_id, location, now = f"{GATE_TESTS}{name}", ("gate", None, name), time.time()
     verdict: Literal["passed", "failed", "skipped"] = "skipped" if excuse else "failed" if failure else "passed"
     if excuse:
         extra["wasxfail"] = excuse
@@ -32,7 +33,7 @@ def report_findings(session: pytest.Session, run: Run) -> None:
                 continue
             undecided = finding.change is Change.INCONCLUSIVE
             name = f"{_TESTS.get(finding.change, 'test_speed_holds')}[{finding.case}{suffix}]"
-            failure = finding.message if finding.change.fails or undecided else None
+            failure = finding.text if finding.change.fails or undecided else None
             _report(
                 session,
                 name,
@@ -42,6 +43,8 @@ def report_findings(session: pytest.Session, run: Run) -> None:
             )
 
 
-def report_problems(session: pytest.Session, run: Run) -> None:
-    if run.problems:
-        _report(session, "test_run_is_whole", "\n".join(run.problems))
+def report_verdict(session: pytest.Session, run: Run) -> None:
+    """As a failed test, wherever no other shows that the run did not pass."""
+    if run.problems or (run.verdict is not Verdict.PASSED and not session.testsfailed):
+        undecided = {INCONCLUSIVE: True} if run.verdict is Verdict.INCONCLUSIVE else {}
+        _report(session, "test_run_is_whole", "\n".join([*run.problems, run.verdict_line]), "", **undecided)

@@ -48,4 +48,5 @@ def claim_folder(config: pytest.Config, folder: Path) -> None:
         raise UsageError(f"{folder} already holds a run, which may be a baseline; give another --gemm-out") from None
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
-    config.option.xmlpath = config.option.xmlpath or str(folder / "junit.xml")
+    if hasattr(config.option, "xmlpath"):
+        config.option.xmlpath = config.option.xmlpath or str(folder / "junit.xml")

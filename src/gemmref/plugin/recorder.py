@@ -1,45 +1,47 @@
 """Gathers every worker's results into the run record, applies the gate, and writes the artifacts."""
 
+import copy
 import time
 from collections.abc import Generator, Iterable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pytest
+from _pytest.junitxml import xml_key
 
 from gemmref import __version__
 from gemmref.core.case import Mode
 from gemmref.core.errors import UsageError
-from gemmref.core.record import FORMAT, DeviceRun, Run, Verdict, save_run
-from gemmref.core.result import Result
-from gemmref.gate.summary import summary_lines, verdict_line
+from gemmref.core.record import FORMAT, Run, Verdict, save_run
+from gemmref.core.result import Result, Status
+from gemmref.fixtures import BAD_INPUT
+from gemmref.gate.summary import summary_lines
 from gemmref.gate.verdict import conclude
 from gemmref.plugin.allure_results import AllureResults
-from gemmref.plugin.benchmark_json import add_benchmark, describe_machine, write_benchmark_json
-from gemmref.plugin.fixtures import BAD_INPUT
-from gemmref.plugin.gate_tests import INCONCLUSIVE, report_findings, report_problems
-from gemmref.plugin.options import Order, describe_selection
-from gemmref.plugin.scheduling import split_test_id
-from gemmref.plugin.workbench import Outcome
+from gemmref.plugin.benchmark_json import add_benchmark, describe_machine, take_regressions, write_benchmark_json
+from gemmref.plugin.gate_tests import GATE_TESTS, INCONCLUSIVE, report_findings, report_verdict
+from gemmref.plugin.node_ids import split_test_id
+from gemmref.plugin.options import RunOptions, describe_selection
+from gemmref.plugin.session import CaseReport
 from gemmref.report.page import write_report
-from gemmref.selection.catalog import DEFAULT_SUBJECTS, load_subject
 
 _SAVE_EVERY = 10  # seconds: what a killed run can lose
-_decode_outcome = msgspec.json.Decoder(Outcome).decode
+_decode_cases = msgspec.json.Decoder(list[CaseReport]).decode
 
 
 class Recorder:
-    def __init__(self, config: pytest.Config, order: Order, folder: Path) -> None:
-        self._config, self._order, self._folder = config, order, folder
+    def __init__(self, config: pytest.Config, options: RunOptions, folder: Path) -> None:
+        self._config, self._options, self._folder = config, options, folder
         self._started = self._saved = time.monotonic()
-        self._devices = {name: DeviceRun(name, device, "") for name, device in order.devices.items()}
+        self._devices = copy.deepcopy(options.devices)
         self._awaited: dict[str, None] = {}  # test ids without a result
         self._concluded = False
         self.met_bad_input = False  # found only in a worker, and so not a usage error of pytest's
         self._allure = AllureResults(folder / "allure-results")
-        subjects = map(load_subject, order.selection.subjects or DEFAULT_SUBJECTS)
+        subjects = options.selection.checkables
         self.run = Run(
             format=FORMAT,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -47,10 +49,11 @@ class Recorder:
             verdict=Verdict.PARTIAL,
             label=config.option.gemm_label,
             version=__version__,
-            tier=order.selection.tier,
-            seed=order.seed,
-            selection=describe_selection(config, order),
+            tier=options.selection.tier,
+            seed=options.selection.seed,
+            selection=describe_selection(config, options),
             sources={subject.name: subject.digest for subject in subjects},
+            outside_subjects={subject.name: subject.spec for subject in subjects if not subject.built_in},
             baseline=str(config.option.gemm_baseline or ""),
         )
         self._save()
@@ -65,19 +68,23 @@ class Recorder:
         return split_test_id(node_id)[1] or next(iter(self._devices), "")
 
     def pytest_report_header(self) -> list[str]:
-        devices = "; ".join(map(str, self._order.devices.values())) or "those of the gateways"
+        devices = "; ".join(str(each.info) for each in self._options.devices.values()) or "those of the gateways"
         return [f"gemmref: {self.run.tier} tier, seed {self.run.seed}, device {devices}"]
 
     def _await(self, node_ids: Iterable[str]) -> None:
-        self._awaited |= dict.fromkeys(node_id for node_id in node_ids if "/" in split_test_id(node_id)[0])
+        self._awaited |= dict.fromkeys(node_id for node_id in node_ids if split_test_id(node_id)[0])
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._await(item.nodeid for item in session.items)
 
+    @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        if self._order.is_farm or not self._awaited:  # local workers all collect the same, and so do their replacements
+        if (
+            self._options.is_farm or not self._awaited
+        ):  # local workers all collect the same, and so do their replacements
             self._await(ids)
 
+    @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, error: object) -> None:
         if error:
             self.run.problems.append(f"a worker was lost: {str(error).strip().splitlines()[-1]}")
@@ -92,27 +99,26 @@ class Recorder:
             return
         self.met_bad_input |= report.failed and report.longreprtext.startswith(BAD_INPUT)
         try:
-            result = self._keep(report)
+            results = list(map(partial(self._keep, report.nodeid), _decode_cases(vars(report).pop("gemm_cases", "[]"))))
+            result = max(results, key=lambda each: each.status is Status.FAILED, default=None)
+            if report.failed and not report.nodeid.startswith(GATE_TESTS) and not (result and result.check):
+                self.run.problems.append(f"the test {report.nodeid} failed")
             self._allure.add(report, self._device_of(report.nodeid), split_test_id(report.nodeid)[0], result)
             if time.monotonic() - self._saved > _SAVE_EVERY:
                 self._save()
         except (UsageError, OSError) as error:
             pytest.exit(f"cannot keep the results in {self._folder}: {error}", pytest.ExitCode.USAGE_ERROR)
 
-    def _keep(self, report: pytest.TestReport) -> Result | None:
-        if not hasattr(report, "gemm_outcome"):
-            return None
-        outcome = _decode_outcome(vars(report).pop("gemm_outcome"))
-        if header := outcome.header:
+    def _keep(self, node_id: str, case: CaseReport) -> Result:
+        if header := case.header:
             known = self._devices.setdefault(header.name, header)
-            known.host, known.environment = header.host, header.environment
             known.ceilings = header.ceilings or known.ceilings
-        device, result = self._devices[outcome.device], outcome.result
-        timed = result.case.endswith(f"/{Mode.TIMED}")
-        (device.benchmarks if timed else device.validations).append(result.but(evidence={}))
+        device, result = self._devices[case.device], case.result
+        (device.benchmarks if result.key.mode is Mode.TIMED else device.validations).append(result.but(evidence={}))
         if result.times:
-            add_benchmark(self._config, report.nodeid, device, result)
-        self._awaited.pop(report.nodeid, None)
+            add_benchmark(self._config, node_id, device, result)
+        if result.case == split_test_id(node_id)[0]:
+            self._awaited.pop(node_id, None)
         return result
 
     @pytest.hookimpl(wrapper=True)
@@ -120,8 +126,6 @@ class Recorder:
         done = yield
         self._conclude(finished=True)
         report_findings(session, self.run)
-        if self._awaited or any(device.validations or device.benchmarks for device in self.run.devices):
-            report_problems(session, self.run)  # with nothing selected, pytest's own exit code says so
         return done
 
     def _conclude(self, finished: bool) -> None:
@@ -134,9 +138,10 @@ class Recorder:
             self.run.problems.append(f"{name}: no case has a result")
         for device in self.run.devices:  # as workers finish in any order
             device.validations.sort(key=lambda result: result.case)
-        if finished and (gate := self._order.gate):
+        self.run.problems += take_regressions(self._config)
+        if finished and (gate := self._options.gate):
             gate.apply(self.run)
-        conclude(self.run, self._order.policy, finished)
+        conclude(self.run, self._options.policy, finished)
 
     def pytest_report_teststatus(
         self, report: pytest.TestReport
@@ -145,26 +150,44 @@ class Recorder:
             return "inconclusive", "I", ("INCONCLUSIVE", {"yellow": True})
         return None
 
-    @pytest.hookimpl(tryfirst=True)
+    @pytest.hookimpl(tryfirst=True, optionalhook=True)
     def pytest_benchmark_generate_machine_info(self) -> dict[str, Any]:
         return describe_machine(self.run.devices)
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """pytest writes junit.xml inside this, once all that could still change the verdict has happened."""
         if not self._concluded:
             self._conclude(finished=False)
-        if session.testsfailed and self.run.verdict is Verdict.PASSED:
-            self.run.verdict = Verdict.FAILED
-            self.run.problems.append("a test failed outside any case")
+        self._write(session)
+        if session.exitstatus != pytest.ExitCode.NO_TESTS_COLLECTED:  # which says it by itself
+            report_verdict(session, self.run)
+        if junit := self._config.stash.get(xml_key, None):
+            junit.add_global_property("verdict", self.run.verdict_line)
         try:
-            self._save()
-            self._allure.finish(self.run)
-            write_benchmark_json(self._config, self._folder / "benchmark.json")
-            write_report(self.run, self._folder / "report.html")
-        except UsageError as error:
-            self.run.problems.append(str(error))
-            self.run.verdict, session.exitstatus = Verdict.FAILED, pytest.ExitCode.USAGE_ERROR
+            yield
+        except OSError as error:
+            self._spoil(session, f"cannot write {self._config.option.xmlpath}: {error.strerror}")
+            self._write(session)
         if self.run.verdict is not Verdict.PASSED and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write(self, session: pytest.Session) -> None:
+        """The page and the record come last, so that they tell of any file that could not be written."""
+        for write in (
+            partial(self._allure.finish, self.run),
+            partial(write_benchmark_json, self._config, self._folder / "benchmark.json"),
+            partial(write_report, self.run, self._folder / "report.html"),
+            self._save,
+        ):
+            try:
+                write()
+            except UsageError as error:
+                self._spoil(session, str(error))
+
+    def _spoil(self, session: pytest.Session, problem: str) -> None:
+        self.run.problems += [problem] * (problem not in self.run.problems)
+        self.run.verdict, session.exitstatus = Verdict.FAILED, pytest.ExitCode.USAGE_ERROR
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -173,4 +196,4 @@ class Recorder:
             terminalreporter.line(line)
         terminalreporter.line(f"results: {self._folder}")
         passed = self.run.verdict is Verdict.PASSED
-        terminalreporter.line(verdict_line(self.run), bold=True, green=passed, red=not passed)
+        terminalreporter.line(self.run.verdict_line, bold=True, green=passed, red=not passed)

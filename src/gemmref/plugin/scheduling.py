@@ -5,17 +5,13 @@ from typing import Any
 from xdist.scheduler import LoadScheduling
 
 from gemmref.core.case import Mode
-
-
-def split_test_id(node_id: str) -> tuple[str, str]:
-    """The case id, and the device's name where the run has several."""
-    case, _, device = node_id.partition("[")[2].removesuffix("]").partition("@")
-    return case, device
+from gemmref.plugin.node_ids import key_of, split_test_id
 
 
 def _group(node_id: str) -> object:
-    case, device = split_test_id(node_id)
-    return Mode.TIMED if case.endswith(f"/{Mode.TIMED}") else (device, case.split("/")[:3])
+    if not (key := key_of(node_id)):
+        return node_id
+    return Mode.TIMED if key.mode is Mode.TIMED else (split_test_id(node_id)[1], key.program)
 
 
 class ProgramScheduling(LoadScheduling):  # type: ignore[misc]

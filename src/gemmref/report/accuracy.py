@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gemmref.core.dtypes import DType
-from gemmref.core.errors import UsageError
 from gemmref.core.result import Errors, Result, Status
 
 
 @dataclass
-class Pool:
+class ErrorSummary:
     """The cases of one subject and type that ran."""
 
     cases: int = 0
@@ -23,24 +22,15 @@ class Pool:
 class ErrorTable(NamedTuple):
     subjects: list[str]
     dtypes: list[str]
-    pools: dict[tuple[str, str], Pool]
-
-
-def subject_and_type(case: str) -> tuple[str, str]:
-    """Much quicker than `Case.parse`, which counts over the millions of ids in a year of runs."""
-    try:
-        subject, _, dtype, _ = case.split("/", 3)
-    except ValueError:
-        raise UsageError(f"{case!r} is not a case id") from None
-    return subject, dtype
+    pools: dict[tuple[str, str], ErrorSummary]
 
 
 def error_table(validations: Iterable[Result]) -> ErrorTable:
-    pools: dict[tuple[str, str], Pool] = defaultdict(Pool)
+    pools: dict[tuple[str, str], ErrorSummary] = defaultdict(ErrorSummary)
     for result in validations:
-        if result.status not in (Status.PASSED, Status.FAILED):
+        if not result.ran:
             continue
-        pool = pools[subject_and_type(result.case)]
+        pool = pools[result.key.subject, result.key.dtype]
         pool.cases += 1
         pool.failed += result.status is Status.FAILED
         if result.errors and (not pool.worst or result.errors.of_limit > pool.worst.of_limit):

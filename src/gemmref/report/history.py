@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from gemmref.core.case import CaseKey, Mode
 from gemmref.core.device import DeviceInfo
 from gemmref.core.errors import UsageError
 from gemmref.core.record import FORMAT, Change, Finding, Verdict, decode_versioned
-from gemmref.core.result import Result, Status
-from gemmref.report.accuracy import subject_and_type
+from gemmref.core.result import Clock, Result, Status
 
 
 # A year of runs holds millions of validations. These structs skip the fields that no trend uses.
@@ -148,8 +148,9 @@ def _times(identity: str, devices: list[_Device]) -> dict[Key, Reading]:
     """Twin devices share a trend, which follows the slowest: an average would hide half of a fault."""
     readings: dict[Key, Reading] = {}
     for result in (result for device in devices for result in device.benchmarks):
-        if result.status is Status.PASSED and result.times and (seconds := result.seconds) > 0:
-            key = Key(identity, result.case, subject_and_type(result.case)[0], is_time=True)
+        if result.status is Status.PASSED and result.has_times:
+            seconds, by_host = result.seconds, result.times[0].clock is Clock.HOST
+            key = Key(identity, result.case + ", by the host's clock" * by_host, result.key.subject, is_time=True)
             if key not in readings or seconds > readings[key].value:
                 readings[key] = Reading(seconds, result.chosen)
     return readings
@@ -161,10 +162,10 @@ def _errors(identity: str, devices: list[_Device], scope: str) -> dict[Key, Read
     for device in devices:
         for result in device.validations:
             if result.errors:
-                squares[subject_and_type(result.case)].append(result.errors.rms**2)
-    cut_short = {
-        subject_and_type(case) for device in devices for case in device.unfinished if not case.endswith("/timed")
-    }
+                key = CaseKey.of(result.case)
+                squares[key.subject, key.dtype].append(result.errors.rms**2)
+    unfinished = (CaseKey.of(case) for device in devices for case in device.unfinished)
+    cut_short = {(key.subject, key.dtype) for key in unfinished if key.mode is not Mode.TIMED}
     return {
         Key(identity, f"{subject} {dtype} error, {scope}", subject, is_time=False): Reading(
             math.sqrt(statistics.fmean(pool)), f"{len(pool):,}", (subject, dtype) not in cut_short

@@ -27,7 +27,7 @@ def write_report(run: Run, path: Path) -> None:
 
 
 def _sections(run: Run, device: DeviceRun) -> dict[str, object]:
-    results = device.validations + device.benchmarks
+    results = device.results
     failed = [result for result in results if result.status is Status.FAILED]
     failures = [result for result in failed if result.case not in run.known_failures]
     changed = sorted((finding for finding in device.findings if finding.change in _URGENCY), key=_urgency)
@@ -36,7 +36,7 @@ def _sections(run: Run, device: DeviceRun) -> dict[str, object]:
         "device": device,
         "counts": Counter(result.status for result in results),
         "failures": _varied(failures),
-        "failed_checks": Counter((_subject(result), result.check) for result in failures).most_common(),
+        "failed_checks": Counter((result.key.subject, result.check) for result in failures).most_common(),
         "known": [result for result in failed if result.case in run.known_failures],
         "gate": Counter(finding.change for finding in device.findings),
         "regressions": [finding for finding in changed if _blocks(finding)],
@@ -47,10 +47,6 @@ def _sections(run: Run, device: DeviceRun) -> dict[str, object]:
         "roofline": roofline(timings, device.ceilings),
         "skipped": _skipped(results),
     }
-
-
-def _subject(result: Result) -> str:
-    return result.case.partition("/")[0]
 
 
 def _blocks(finding: Finding) -> bool:
@@ -66,14 +62,14 @@ def _varied(failures: Iterable[Result]) -> list[Result]:
     """One of each subject and check in turn, so that a thousand alike do not push a different one off the page."""
     kinds = defaultdict(list)
     for result in failures:
-        kinds[_subject(result), result.check].append(result)
+        kinds[result.key.subject, result.check].append(result)
     return [result for turn in zip_longest(*kinds.values()) for result in turn if result]
 
 
 def _skipped(results: Iterable[Result]) -> list[Skipped]:
     cases = defaultdict(list)
     for result in results:
-        if result.status in (Status.UNSUPPORTED, Status.UNCHECKED):
-            cases[result.status, result.message.partition("\n")[0]].append(result.case)
+        if not result.ran:
+            cases[result.status, result.headline].append(result.case)
     groups = [Skipped(status, reason, ids) for (status, reason), ids in cases.items()]
     return sorted(groups, key=lambda group: (group.status is not Status.UNCHECKED, -len(group.cases)))

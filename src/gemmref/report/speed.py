@@ -19,8 +19,7 @@ class Timing(NamedTuple):
     @property
     def problem(self) -> str:
         """The shape and the options: the id without its program, inputs and mode."""
-        shape, _, *options = self.result.case.removesuffix("/timed").split("/")[3:]
-        return " ".join([shape, *options])
+        return " ".join([self.result.key.shape, *self.result.key.options])
 
     @property
     def gflops(self) -> float:
@@ -45,7 +44,7 @@ class SpeedTable(NamedTuple):
 
 
 def timings_of(benchmarks: Iterable[Result]) -> list[Timing]:
-    timings = [_timing(result) for result in benchmarks if result.status is Status.PASSED and result.times]
+    timings = [_timing(result) for result in benchmarks if result.status is Status.PASSED and result.has_times]
     return sorted(timings, key=lambda timing: (-timing.case.problem.shape.flops, timing.problem, timing.seconds))
 
 

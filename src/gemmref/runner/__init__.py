@@ -1,1 +1,1 @@
-"""The device process: a job in, a result out."""
+"""What runs in the parent of the device processes: starting them, locks, diagnosis, and a whole check."""

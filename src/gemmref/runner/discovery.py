@@ -4,35 +4,53 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-from gemmref.core.device import DeviceInfo
+from gemmref.core.device import OPENCL, DeviceInfo
 from gemmref.core.errors import UsageError
-from gemmref.core.result import CheckFailed
-from gemmref.opencl.devices import choose_device, describe_all
+from gemmref.core.result import CaseStopped, Probes
 from gemmref.runner.process import DeviceProcess
+from gemmref.worker import backends, jobs
 
 T = TypeVar("T")
 _TIMEOUT = 120
 # Oclgrind's own limits are far below those of the devices that it stands in for.
 SIMULATOR_LIMITS = {"OCLGRIND_LOCAL_MEM_SIZE": str(1 << 20), "OCLGRIND_MAX_WGSIZE": "4096"}
+_TO_LINK = (
+    "PoCL links each kernel with the system's tools: "
+    "`apt install binutils libc6-dev libgcc-12-dev` (or your system's version), or simply `apt install gcc`"
+)
 
 
-def _ask(job: Callable[..., T], *arguments: Any) -> T:
+def _ask(function: Callable[..., T], *arguments: Any) -> T:
     try:
         with DeviceProcess(None, SIMULATOR_LIMITS) as process:
-            return process.call(_TIMEOUT, job, *arguments)
-    except CheckFailed as failure:
-        raise UsageError(f"an OpenCL driver failed while listing its devices: {failure}") from None
+            return process.call(_TIMEOUT, function, *arguments)
+    except CaseStopped as failure:
+        hint = f"\n{_TO_LINK}" * any(word in str(failure).lower() for word in ("link", "ld:"))
+        raise UsageError(f"a driver failed before any case, on gemmref's own small test: {failure}{hint}") from None
 
 
 @cache
 def list_devices() -> list[DeviceInfo]:
-    return _ask(describe_all)
+    return _ask(backends.list_devices)
+
+
+def idle_drivers() -> list[str]:
+    return _ask(backends.idle_drivers)
 
 
 @cache
-def find_device(spec: str | None) -> DeviceInfo:
-    return _ask(choose_device, spec)
+def find_device(spec: str | None, backend: str = OPENCL) -> DeviceInfo:
+    return _ask(backends.choose_device, backend, spec)
 
 
 def find_sanitizer() -> DeviceInfo | None:
     return next((device for device in list_devices() if device.kind == "simulator"), None)
+
+
+def probe(device: DeviceInfo) -> Probes | None:
+    """None where it has no kernels of its own to ask, or fails them; the cases will then show why."""
+    try:
+        with DeviceProcess(device) as process:
+            return process.call(_TIMEOUT, jobs.probe)
+    except CaseStopped:
+        return None

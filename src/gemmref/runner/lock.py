@@ -58,6 +58,13 @@ def validating(devices: Iterable[DeviceInfo], announce: bool = True) -> Iterator
 
 
 @contextmanager
+def large_case() -> Iterator[None]:
+    """One at a time on this machine. Enter it last, and take no other lock inside it."""
+    with _holding({"memory": fcntl.LOCK_EX}, announce=False):
+        yield
+
+
+@contextmanager
 def timing(device: DeviceInfo, announce: bool = True) -> Iterator[None]:
     """Waits until nobody else validates or times on the device. Do not enter it while `validating`."""
     with _holding({_CPU: fcntl.LOCK_SH, _key(device): fcntl.LOCK_EX}, announce):

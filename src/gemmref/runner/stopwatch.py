@@ -5,27 +5,34 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
-from gemmref.core.case import Entry
-from gemmref.core.result import CheckFailed, Result, Samples, Status
-from gemmref.runner import jobs
+import msgspec
+
+from gemmref.core.case import Job
+from gemmref.core.device import DeviceInfo
+from gemmref.core.result import CaseStopped, Result, Status, Unsupported
+from gemmref.device.timing import Turns
+from gemmref.runner.capacity import unsupported
+from gemmref.runner.core_transfer import core_transfer_seconds, wait_for_usual_transfer
 from gemmref.runner.process import DeviceProcess
-from gemmref.runner.runner import Runner, recover, unsupported
-from gemmref.runner.weather import crossing_seconds, wait_for_calm
+from gemmref.runner.runner import Runner, recover
+from gemmref.runner.settings import RunSettings
+from gemmref.worker import jobs
+from gemmref.worker.timing import Method, time_together
 
 PROCESSES = 5
 MORE_PROCESSES, MAX_PROCESSES = 3, 17  # at a time, and in all
-_CPU_SECONDS, _GPU_SECONDS = 0.04, 0.01  # for a case in one process, though never fewer than five calls
+_CPU_TURNS, _GPU_TURNS = Turns(5, 0.008, 40), Turns(5, 0.002, 40)  # for a case in one process
 _START_SECONDS = 60
 
 IsSettled = Callable[[Result, bool], bool]  # a result so far, and whether it has been measured again
 
 
 def measure(
-    runner: Runner, groups: Sequence[Sequence[Entry]], is_settled: IsSettled | None = None, calm: float = 0
+    runner: Runner, groups: Sequence[Sequence[Job]], is_settled: IsSettled | None = None, usual_transfer: float = 0
 ) -> list[list[Result]]:
     """The cases of a group take turns in each process. Hold `lock.timing` around this.
 
-    Before measuring again it waits a while for `crossing_seconds` to be at most `calm`.
+    Before measuring again it waits a while for `core_transfer_seconds` to be at most `usual_transfer`.
     """
     results: dict[int, list[Result]] = {}
 
@@ -49,7 +56,7 @@ def measure(
                 for index, group in results.items()
                 if any(each.times and not is_settled(each, len(each.times) >= enough) for each in group)
             ]
-            wait_for_calm(calm if unsettled else 0)
+            wait_for_usual_transfer(usual_transfer if unsettled else 0)
             repeat(unsettled, MORE_PROCESSES)
     return list(results.values())
 
@@ -58,12 +65,12 @@ def _fresh_processes(runner: Runner, count: int) -> Generator[DeviceProcess, Non
     """They start together, which is quicker, and are all idle before the first is used."""
 
     def start(process: DeviceProcess) -> None:
-        with suppress(CheckFailed):  # the first case will meet the same fault, and report it
+        with suppress(CaseStopped):  # the first case will meet the same fault, and report it
             process.call(_START_SECONDS, jobs.be_ready)
 
     with ExitStack() as stack:
-        environment = replace(runner.settings, generic_groups=False).environment(alone=True)
-        processes = [stack.enter_context(DeviceProcess(runner.device, environment)) for _ in range(count)]
+        settings = replace(runner.settings, generic_groups=False)
+        processes = [stack.enter_context(settings.process(runner.device, alone=True)) for _ in range(count)]
         with ThreadPoolExecutor() as pool:
             list(pool.map(start, processes))
         for process in processes:
@@ -71,20 +78,33 @@ def _fresh_processes(runner: Runner, count: int) -> Generator[DeviceProcess, Non
                 yield process
 
 
-def _time_group(runner: Runner, process: DeviceProcess, group: Sequence[Entry], thorough: bool) -> list[Result]:
-    settings, reasons = runner.settings, [unsupported(runner.device, entry) for entry in group]
-    if reason := next(filter(None, reasons), None):
-        return [Result(entry.case.id, Status.UNSUPPORTED, message=reason) for entry in group]
-    timeout = sum(settings.timeout_for(entry.case.problem.shape, runs=8) for entry in group)
-    on_cpu = runner.device.kind == "cpu"
-    seconds, crossing = (_CPU_SECONDS, crossing_seconds()) if on_cpu else (_GPU_SECONDS, 0)
+def time_in(
+    process: DeviceProcess, settings: RunSettings, contestants: Sequence[tuple[DeviceInfo, Job]], method: Method
+) -> list[Result]:
+    """A crash or a hang counts against them all."""
+    turns = method.turns
+    timeout = sum(
+        settings.timeout_for(job.case.problem.shape, turns.each + 4) + 3 * turns.each * turns.seconds
+        for _, job in contestants
+    )
     try:
-        results = process.call(timeout, jobs.time_together, group, settings.seed, seconds, thorough)
-    except CheckFailed as failure:
-        results = [jobs.failed(entry.case, failure) for entry in group]
+        results = process.call(timeout, time_together, contestants, method, on_device=False)
+    except CaseStopped as stopped:
+        results = [stopped.result(job.case.id) for _, job in contestants]
     recover(process, results)
-    crossing = crossing and max(crossing, crossing_seconds())
-    return [each.but(times=[Samples(x.seconds, x.stages, crossing) for x in each.times]) for each in results]
+    return results
+
+
+def _time_group(runner: Runner, process: DeviceProcess, group: Sequence[Job], thorough: bool) -> list[Result]:
+    if reason := next(filter(None, (unsupported(runner.device, job) for job in group)), None):
+        return [Unsupported(reason).result(job.case.id) for job in group]
+    turns, transfer = (_CPU_TURNS, core_transfer_seconds()) if runner.device.kind == "cpu" else (_GPU_TURNS, 0)
+    method = Method(turns, runner.settings.seed, thorough)
+    results = time_in(process, runner.settings, [(runner.device, job) for job in group], method)
+    transfer = transfer and max(transfer, core_transfer_seconds())
+    return [
+        each.but(times=[msgspec.structs.replace(x, core_transfer=transfer) for x in each.times]) for each in results
+    ]
 
 
 def _merged(earlier: Result, later: Result) -> Result:

@@ -83,6 +83,10 @@ _CONSTANT_RHS_PROBES: list[list[tuple[int, ...]]] = [
 ]
 
 
+def is_mali(device: DeviceInfo) -> bool:
+    return re.search(r"\b(mali|immortalis)\b", device.name, re.IGNORECASE) is not None
+
+
 def is_mali_g76(device: DeviceInfo) -> bool:
     return re.search(r"mali[- ]?g76(?!\d)", device.name, re.IGNORECASE) is not None
 

@@ -14,8 +14,7 @@ from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import Problem, Shape
-from gemmref.selection.choice import Choice
-from gemmref.selection.strategies import BY_NAME, strategy
+from gemmref.selection.choice import Choice, FindStrategy
 from gemmref.selection.tuned import RIVALS_UP_TO, TunedEntry, distance, entries_for
 
 _VOTERS = 10
@@ -26,7 +25,7 @@ _UNLISTED = 1.15 * RIVALS_UP_TO  # what a config counts as on a shape that does 
 
 
 @cache
-def _parse(label: str) -> tuple[str, Config]:
+def _parse(label: str, strategy: FindStrategy) -> tuple[str, Config]:
     name, _, values = label.partition("/")
     try:
         return name, strategy(name).space.checked(list(map(int, values.split("."))))
@@ -35,8 +34,8 @@ def _parse(label: str) -> tuple[str, Config]:
 
 
 @lru_cache(maxsize=2**15)
-def _log_waste(device: DeviceInfo, shape: Shape, label: str) -> float:
-    name, config = _parse(label)
+def _log_waste(device: DeviceInfo, shape: Shape, label: str, strategy: FindStrategy) -> float:
+    name, config = _parse(label, strategy)
     return math.log(strategy(name).waste(device, shape, config))
 
 
@@ -46,18 +45,18 @@ def _entries(device: DeviceInfo, dtype: DType) -> list[TunedEntry]:
     entries: dict[Shape, TunedEntry] = {}
     for wanted in (dtype, DType.F16) if dtype is DType.BF16 else (dtype,):
         for entry in entries_for(device):
-            if entry.dtype == wanted and entry.subject in BY_NAME:
+            if entry.dtype == wanted and not entry.is_users_kernel:
                 entries.setdefault(entry.shape, entry)
     return list(entries.values())
 
 
-def tuned_choices(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
+def tuned_choices(device: DeviceInfo, problem: Problem, strategy: FindStrategy) -> Iterator[Choice]:
     """Best first."""
     shape = problem.shape
     entries = _entries(device, problem.dtype) if min(shape) else []
     for entry in entries:
         if entry.shape == shape:
-            yield Choice(*_parse(entry.label), f"tuned on this device for {entry.dtype} {shape}")
+            yield Choice(*_parse(entry.label, strategy), f"tuned on this device for {entry.dtype} {shape}")
     nearest = heapq.nsmallest(_VOTERS, ((distance(entry.shape, shape), index) for index, entry in enumerate(entries)))
     voters = [(entries[index], (far + 0.2) ** -2) for far, index in nearest if far <= _NEAR]
     times = [({entry.label: 1.0, **entry.rivals}, weight) for entry, weight in voters]
@@ -67,10 +66,10 @@ def tuned_choices(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
     }
 
     def score(label: str) -> float:
-        here = _log_waste(device, shape, label)
-        worse_fit = sum(weight * (here - _log_waste(device, entry.shape, label)) for entry, weight in voters)
+        here = _log_waste(device, shape, label, strategy)
+        worse_fit = sum(weight * (here - _log_waste(device, entry.shape, label, strategy)) for entry, weight in voters)
         return slowness[label] + _WASTE_WEIGHT * worse_fit
 
     for label in sorted(heapq.nsmallest(_SHORTLIST, labels, key=slowness.__getitem__), key=score):
         why = f"the best on the {len(voters)} nearest shapes tuned on this device; the nearest is {voters[0][0].shape}"
-        yield Choice(*_parse(label), why)
+        yield Choice(*_parse(label, strategy), why)

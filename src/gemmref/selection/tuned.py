@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from gemmref.core.config import Config, config_label
-from gemmref.core.device import DeviceInfo
+from gemmref.core.device import DeviceInfo, without_versions
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
 from gemmref.core.files import write_atomically
@@ -31,6 +31,11 @@ class TunedEntry(msgspec.Struct, frozen=True):
     rivals: dict[str, float] = {}
 
     @property
+    def is_users_kernel(self) -> bool:
+        """Its `subject` is then the path of a file."""
+        return bool(Path(self.subject).suffix)
+
+    @property
     def label(self) -> str:
         return f"{self.subject}/{config_label(self.config)}"
 
@@ -43,7 +48,7 @@ class TunedTable(msgspec.Struct, frozen=True):
     entries: list[TunedEntry]
 
     def serves(self, device: DeviceInfo) -> bool:
-        return (self.device, self.vector_width) == (device.identity, device.vector_width)
+        return (without_versions(self.device), self.vector_width) == (device.identity, device.vector_width)
 
 
 def load_table(path: Path) -> TunedTable:

@@ -4,7 +4,7 @@ from gemmref.core.blocks import Blocks
 from gemmref.core.config import FLAG, Config, ConfigSpace, Parameter, Settings
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
-from gemmref.subjects.panel import EXTRAS, H0, K0, N0, RHS_FLAGS, V0, Blocking, PanelStrategy, rhs_blocks
+from gemmref.subjects.panel import EXTRAS, H0, K0, N0, RHS_FLAGS, V0, Panels, PanelStrategy, rhs_blocks
 from gemmref.subjects.reshape import lhs_conflict
 from gemmref.subjects.subject import Tile
 
@@ -17,13 +17,14 @@ class Native(PanelStrategy):
     """Reads both operands in place."""
 
     name = "native"
+    checks_every_activation = True  # for all the strategies, since they share the epilogue
     space = ConfigSpace((Parameter("m0", range(1, 9)), N0, K0, *EXTRAS))
 
-    def blocking(self, settings: Settings, dtype: DType) -> Blocking:
-        return Blocking(_tile(settings))
+    def panels(self, settings: Settings, dtype: DType) -> Panels:
+        return Panels(_tile(settings))
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config:
-        return (8, 16, 4) if device.kind == "cpu" else (4, 4, 4)
+        return (8, 16, 4) if device.has_fast_cores else (4, 4, 4)
 
 
 class ReshapedRhsOnly(PanelStrategy):
@@ -32,11 +33,11 @@ class ReshapedRhsOnly(PanelStrategy):
     name = "reshaped_rhs_only"
     space = ConfigSpace((Parameter("m0", range(1, 9)), N0, K0, H0, *RHS_FLAGS, *EXTRAS))
 
-    def blocking(self, settings: Settings, dtype: DType) -> Blocking:
-        return Blocking(_tile(settings), rhs=rhs_blocks(settings))
+    def panels(self, settings: Settings, dtype: DType) -> Panels:
+        return Panels(_tile(settings), rhs=rhs_blocks(settings))
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config:
-        return (8, 16, 4, 1, 0, 0) if device.kind == "cpu" else (4, 4, 4, 16, 1, 0)
+        return (8, 16, 4, 1, 0, 0) if device.has_fast_cores else (4, 4, 4, 16, 1, 0)
 
 
 class Reshaped(PanelStrategy):
@@ -48,12 +49,12 @@ class Reshaped(PanelStrategy):
         lambda settings: lhs_conflict(settings["m0"], not settings["transpose_rhs"]),
     )
 
-    def blocking(self, settings: Settings, dtype: DType) -> Blocking:
+    def panels(self, settings: Settings, dtype: DType) -> Panels:
         rhs = rhs_blocks(settings)
         lhs = Blocks(
             settings["m0"], settings["k0"], settings["v0"], bool(settings["interleave_lhs"]), not rhs.transpose
         )
-        return Blocking(_tile(settings), lhs, rhs)
+        return Panels(_tile(settings), lhs, rhs)
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config:
-        return (8, 16, 4, 1, 1, 0, 0, 0) if device.kind == "cpu" else (8, 4, 4, 4, 16, 1, 1, 0)
+        return (8, 16, 4, 1, 1, 0, 0, 0) if device.has_fast_cores else (8, 4, 4, 4, 16, 1, 1, 0)

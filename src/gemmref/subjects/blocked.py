@@ -17,6 +17,7 @@ from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Tile
 
 _MAX_DEPTH = 512
+_MOST_ON_ONE_LANE = 2**20  # multiply-adds
 # What it costs to move an element, in multiply-adds: a core does about 32 of those, or copies about 3, in a cycle.
 _PACKING_COST, _ADDING_COST, _LAUNCH_COST = 12, 40, 2_000_000
 
@@ -94,6 +95,12 @@ class Blocked(SplitStrategy):
     def grid(self, device: DeviceInfo, shape: Shape, settings: Settings) -> Grid:
         return self._cut(device, shape, settings).grid
 
+    def obstacle(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
+        rows, columns, grid = self._cut(device, problem.shape, self.space.settings(config))
+        if not device.has_fast_cores and rows * columns * grid.depth > _MOST_ON_ONE_LANE:
+            return "blocked is for CPUs: here one work-item would run for so long that the driver might end it"
+        return super().obstacle(device, problem, config)
+
     def waste(self, device: DeviceInfo, shape: Shape, config: Config) -> float:
         return Strategy.waste(self, device, shape, config)  # its work-groups are cut to fit the cores
 
@@ -111,7 +118,7 @@ class Blocked(SplitStrategy):
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config | None:
         """Six rows of sums that fill three quarters of the registers, and a slab that fills half the local memory."""
-        if device.kind != "cpu":
+        if not device.has_fast_cores:
             return None
         size = dtype.usual_accumulator.numpy.itemsize
         n0 = 256 // size if device.vector_width >= 16 else 16

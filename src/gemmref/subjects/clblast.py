@@ -50,14 +50,14 @@ class CLBlast(Subject):
     name = "clblast"
     dtypes = tuple(_PREFIXES)
     features = frozenset({Feature.TRANSPOSED, Feature.COLUMN_MAJOR})
-    in_place = True
+    in_place, varies_group_size = True, False
 
     def __init__(self) -> None:
         _library()
 
     def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
         """It sums in the storage type."""
-        return Arithmetic(problem.dtype, flushes_subnormals=not device.subnormals)
+        return device.arithmetic(problem.dtype)
 
     def tile(self, config: Config) -> Tile:
         return Tile(32, 32, 32)

@@ -11,7 +11,7 @@ from gemmref.core.problem import Problem, ceil_div
 from gemmref.opencl.launch import KernelLaunch, Launch
 from gemmref.opencl.workspace import Workspace
 from gemmref.subjects.arguments import pack_gemm, type_defines
-from gemmref.subjects.panel import Blocking, PanelStrategy
+from gemmref.subjects.panel import Panels, PanelStrategy
 from gemmref.subjects.subject import Feature, Tile
 
 _FMA = Parameter("fma", FLAG)
@@ -41,15 +41,16 @@ class LegacyPipeline(PanelStrategy):
         kernel = workspace.kernel(KERNELS / "matrix_addition.cl", "add", type_defines(problem) | {"RUN": run})
         m, n, _, batch = problem.shape
         arguments = (pack_gemm(problem.but(alpha=1.0)), "c", "d")
-        return [*launches, KernelLaunch.covering("add", kernel, arguments, (ceil_div(n, run), m, batch), (16, 4, 1))]
+        group = workspace.fitting_group(kernel, (16, 4, 1))
+        return [*launches, KernelLaunch.covering("add", kernel, arguments, (ceil_div(n, run), m, batch), group)]
 
 
 class NotReshaped(LegacyPipeline):
     name = "not_reshaped"
     space = ConfigSpace((Parameter("m0", range(1, 5)), _FMA))
 
-    def blocking(self, settings: Settings, dtype: DType) -> Blocking:
-        return Blocking(Tile(settings["m0"], _columns(dtype), 4), fused=bool(settings["fma"]))
+    def panels(self, settings: Settings, dtype: DType) -> Panels:
+        return Panels(Tile(settings["m0"], _columns(dtype), 4), fused=bool(settings["fma"]))
 
 
 class InterleavedTransposed(LegacyPipeline):
@@ -58,7 +59,7 @@ class InterleavedTransposed(LegacyPipeline):
     name = "interleaved_transposed"
     space = ConfigSpace((Parameter("mult_interleave", (1, 2, 4)), Parameter("mult_transpose", (1, 2, 4)), _FMA))
 
-    def blocking(self, settings: Settings, dtype: DType) -> Blocking:
+    def panels(self, settings: Settings, dtype: DType) -> Panels:
         lhs = Blocks(4, 1, settings["mult_interleave"], interleave=False, transpose=True)
         rhs = Blocks(_columns(dtype), 1, settings["mult_transpose"], interleave=False, transpose=False)
-        return Blocking(Tile(4, rhs.width, 1), lhs, rhs, fused=bool(settings["fma"]))
+        return Panels(Tile(4, rhs.width, 1), lhs, rhs, fused=bool(settings["fma"]))

@@ -16,6 +16,8 @@ from gemmref.subjects.split_k import GROUPS_PER_UNIT, SplitStrategy
 from gemmref.subjects.subject import Tile
 
 _BLOCK_K = 64
+# NVIDIA's program binary is PTX text. matrix_unit_nvidia.cl says why it is edited.
+_RETARGET = ((".target sm_90", ".target sm_90a"), ("//sm_90a ", ""))
 
 
 class Instruction(IntEnum):
@@ -40,11 +42,6 @@ def _conflict(settings: Settings) -> str | None:
     if settings["instruction"] == Instruction.WGMMA and not (whole_slabs and settings["stages"] >= 3):
         return "wgmma needs warp_m 16, block_m and warp_n in multiples of 64, and at least 3 stages"
     return None
-
-
-def _retarget(ptx: bytes) -> bytes:
-    """NVIDIA's program binary is PTX text."""
-    return ptx.replace(b".target sm_90", b".target sm_90a").replace(b"//sm_90a ", b"")
 
 
 class Mmul(SplitStrategy):
@@ -75,12 +72,13 @@ class Mmul(SplitStrategy):
         m, n, k = self.block(settings)
         return max(settings["stages"] * (m + n) * k * 2, m * (n + self.run) * sum_bytes) + 1024
 
-    def path(self, config: Config) -> int:
+    def code_variant(self, config: Config) -> int:
         return self.space.settings(config)["instruction"]
 
     def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
+        usual = super().arithmetic(device, problem, config)
         in_hardware = self.space.settings(config)["instruction"] != Instruction.PORTABLE
-        return msgspec.structs.replace(super().arithmetic(device, problem, config), truncates=in_hardware)
+        return msgspec.structs.replace(usual, truncates=True) if in_hardware else usual
 
     def obstacle(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         settings = self.space.settings(config)
@@ -103,8 +101,8 @@ class Mmul(SplitStrategy):
             )
         return defines
 
-    def patch(self, settings: Settings) -> Patch | None:
-        return _retarget if settings["instruction"] == Instruction.WGMMA else None
+    def patch(self, settings: Settings) -> Patch:
+        return _RETARGET if settings["instruction"] == Instruction.WGMMA else ()
 
     def _unaligned(self, problem: Problem) -> list[Side]:
         return [side for side in SIDES if not problem.layout(side).is_aligned(self.run)]

@@ -41,7 +41,7 @@ EXTRAS = (
 )
 
 
-class Blocking(NamedTuple):
+class Panels(NamedTuple):
     tile: Tile
     lhs: Blocks | None = None  # None: read in place
     rhs: Blocks | None = None
@@ -62,24 +62,28 @@ class PanelStrategy(Strategy):
     dtypes = tuple(DType)
 
     @abstractmethod
-    def blocking(self, settings: Settings, dtype: DType) -> Blocking: ...
+    def panels(self, settings: Settings, dtype: DType) -> Panels: ...
 
-    def _blocking(self, config: Config, dtype: DType) -> Blocking:
-        return self.blocking(self.space.settings(config), dtype)
+    def _panels(self, config: Config, dtype: DType) -> Panels:
+        return self.panels(self.space.settings(config), dtype)
 
     def _half_sums(self, config: Config) -> bool:
         return bool(self.space.settings(config).get("half_sums"))
 
-    def group(self, device: DeviceInfo, config: Config) -> tuple[int, int, int]:
+    def group(self, device: DeviceInfo, config: Config) -> tuple[int, ...]:
         """On a CPU a column of work-items shares an RHS panel in cache; on a GPU a row reads adjacent memory."""
-        x, y = (1, 8) if device.kind == "cpu" else (16, 4)
+        x, y = (1, 8) if device.has_fast_cores else (16, 4)
         settings = self.space.settings(config)
         return settings.get("group_x") or x, settings.get("group_y") or y, 1
 
-    def tile(self, config: Config) -> Tile:
-        return self._blocking(config, DType.F32).tile
+    def _names_its_group(self, config: Config) -> bool:
+        settings = self.space.settings(config)
+        return bool(settings.get("group_x") or settings.get("group_y"))
 
-    def path(self, config: Config) -> int:
+    def tile(self, config: Config) -> Tile:
+        return self._panels(config, DType.F32).tile
+
+    def code_variant(self, config: Config) -> int:
         return self._half_sums(config)
 
     def suits(self, dtype: DType, config: Config) -> bool:
@@ -89,36 +93,36 @@ class PanelStrategy(Strategy):
 
     def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
         if self._half_sums(config):
-            return Arithmetic(DType.F16, flushes_subnormals=not device.subnormals)
+            return device.arithmetic(DType.F16)
         return super().arithmetic(device, problem, config)
 
     def obstacle(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         if self._half_sums(config) and "cl_khr_fp16" not in device.extensions:
             return "half sums need cl_khr_fp16"
-        rhs, (_, n, k, _) = self._blocking(config, problem.dtype).rhs, problem.shape
+        rhs, (_, n, k, _) = self._panels(config, problem.dtype).rhs, problem.shape
         if rhs and rhs.export_to_cl_image:
             if not n * k * problem.shape.batch:
                 return "an image cannot be empty"
             if reason := image_obstacle(rhs, n, k, problem.layout("b").batch, problem.dtype, device):
                 return reason
         x, y, _ = self.group(device, config)
-        m0, n0, _ = self._blocking(config, problem.dtype).tile
+        m0, n0, _ = self._panels(config, problem.dtype).tile
         if device.kind == "gpu" and x * y > 256 and m0 * n0 > 32:
             return "so large a work-group of such large blocks does not fit a GPU's registers"
-        return group_obstacle(device, x * y)
+        return group_obstacle(device, x * y) if self._names_its_group(config) else None
 
     def scratch_bytes(self, device: DeviceInfo, problem: Problem, config: Config) -> list[int]:
-        sides = self._blocking(config, problem.dtype).reshaped.items()
+        sides = self._panels(config, problem.dtype).reshaped.items()
         return [reshaped_bytes(reshaped_layout(device, problem, side, blocks), problem.dtype) for side, blocks in sides]
 
     def plan(self, workspace: Workspace, problem: Problem, config: Config) -> list[Launch]:
-        blocking = self._blocking(config, problem.dtype)
+        panels = self._panels(config, problem.dtype)
         launches: list[Launch] = []
         operands: dict[str, Any] = {"a": "a", "b": "b"}
         forms = {"a": plain_form(problem, "a"), "b": plain_form(problem, "b")}
         layouts = {}
-        defines = type_defines(problem, self._half_sums(config)) | ({} if blocking.fused else {"UNFUSED": 1})
-        for side, blocks in blocking.reshaped.items():
+        defines = type_defines(problem, self._half_sums(config)) | ({} if panels.fused else {"UNFUSED": 1})
+        for side, blocks in panels.reshaped.items():
             launch, operands[side], layout = plan_reshape(workspace, problem, side, blocks)
             launches.append(launch)
             if blocks.export_to_cl_image:
@@ -127,11 +131,13 @@ class PanelStrategy(Strategy):
                 layout = layout._replace(ld=0, stride=0)
                 defines["RHS_IMAGE"] = 1
             forms[side], layouts[str(side)] = reshaped_form(blocks, side), layout
-        m0, n0, k0 = blocking.tile
+        m0, n0, k0 = panels.tile
         defines |= {"M0": m0, "N0": n0, "K0": k0}
         defines |= {"LHS_FORM": ",".join(map(str, forms["a"])), "RHS_FORM": ",".join(map(str, forms["b"]))}
         kernel = workspace.kernel(KERNELS / "panel_multiply.cl", "multiply", defines)
         m, n, _, batch = problem.shape
         arguments = (pack_gemm(problem, **layouts), operands["a"], operands["b"], "c", "d")
         items, group = (ceil_div(n, n0), ceil_div(m, m0), batch), self.group(workspace.device, config)
+        if not self._names_its_group(config):
+            group = workspace.fitting_group(kernel, group)
         return [*launches, KernelLaunch.covering("multiply", kernel, arguments, items, group)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -12,8 +13,13 @@ from gemmref.opencl.source import load_source
 from gemmref.subjects.subject import Subject
 
 
+def as_statements(python: str) -> str:
+    """Near enough to C for the oracle to find its numbers and conditions."""
+    return re.sub(r"#.*|\belif\b|$", ";", python.replace("//", "/"), flags=re.MULTILINE)
+
+
 def load_python_subject(path: Path) -> Subject:
-    """Unless the subject sets its own digest, that covers the file and the .cl files beside it."""
+    """Unless the subject sets its own digest and text, they cover the file and the .cl files beside it."""
     text = read_text(path)
     name = "gemmref_subject_" + hashlib.sha256(bytes(path)).hexdigest()[:16]
     spec = importlib.util.spec_from_file_location(name, path)
@@ -32,7 +38,7 @@ def load_python_subject(path: Path) -> Subject:
         raise UsageError(f"{place}: {type(error).__name__}: {error}") from None
     if not isinstance(subject, Subject) or not isinstance(getattr(subject, "name", None), str):
         raise UsageError(f"{path} must set SUBJECT to a gemmref.subjects.subject.Subject that has a name")
-    if not subject.digest:
-        sources = [text, *map(load_source, sorted(path.parent.glob("*.cl")))]
-        subject.digest = hashlib.sha256("".join(sources).encode()).hexdigest()[:16]
+    kernels = "".join(map(load_source, sorted(path.parent.glob("*.cl"))))
+    subject.digest = subject.digest or hashlib.sha256((text + kernels).encode()).hexdigest()[:16]
+    subject.text = subject.text or kernels + as_statements(text)
     return subject

@@ -1,4 +1,4 @@
-"""The reshape stage of ACL's strategies, which is also a subject by itself."""
+"""The reshape stage of ACL's strategies, which is also checked by itself."""
 
 from typing import Literal, NamedTuple
 
@@ -15,8 +15,8 @@ from gemmref.opencl.launch import KernelLaunch, Launch
 from gemmref.opencl.source import Defines
 from gemmref.opencl.workspace import Workspace
 from gemmref.subjects.arguments import pack_gemm, planes_define
-from gemmref.subjects.strategy import Strategy
-from gemmref.subjects.subject import Tile
+from gemmref.subjects.checkable import memory_obstacle
+from gemmref.subjects.strategy import BuiltIn
 
 Side = Literal["a", "b"]
 SIDES: tuple[Side, Side] = ("a", "b")
@@ -101,7 +101,7 @@ def _plan(
     tiles, panels = ceil_div(k, blocks.k0), layout.rows * blocks.count
     items = (tiles, panels, layout.batch) if source.along_k else (panels, tiles, layout.batch)
     arguments = (gemm, *map(np.int32, target[1:]), side, buffer)
-    group = (16, min(8, max(workspace.device.max_work_group // 16, 1)), 1)
+    group = workspace.fitting_group(kernel, (16, 8, 1))
     launch = KernelLaunch.covering("reshape_lhs" if side == "a" else "reshape_rhs", kernel, arguments, items, group)
     return Reshaping(launch, buffer, layout)
 
@@ -116,8 +116,8 @@ def _rhs_conflict(settings: Settings) -> str | None:
     return "k0 is 1, but must be at least 2 with transpose" if settings["k0"] == 1 and settings["transpose"] else None
 
 
-class Reshape(Strategy):
-    """One reshape kernel alone. Its result is compared with ACL's layout, bit for bit."""
+class Reshape(BuiltIn):
+    """One reshape kernel alone. It is no GEMM: its result is compared with ACL's layout, bit for bit."""
 
     side: Side
     sources = ("reshape.cl",)
@@ -127,12 +127,12 @@ class Reshape(Strategy):
         width, k0, count, interleave, transpose = config
         return Blocks(width, k0, count, bool(interleave), bool(transpose))
 
-    def tile(self, config: Config) -> Tile:
-        width, k0, count, *_ = config
-        return Tile(width * count, width * count, k0)
+    def unsupported(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
+        target = reshaped_layout(device, problem, self.side, self.blocks(config))
+        return memory_obstacle(device, [problem.nbytes(self.side), reshaped_bytes(target, problem.dtype)])
 
-    def plan(self, workspace: Workspace, problem: Problem, config: Config) -> list[Launch]:
-        return [plan_reshape(workspace, problem, self.side, self.blocks(config))[0]]
+    def plan(self, workspace: Workspace, problem: Problem, config: Config) -> Reshaping:
+        return plan_reshape(workspace, problem, self.side, self.blocks(config))
 
 
 _FLAGS = (Parameter("interleave", FLAG), Parameter("transpose", FLAG))

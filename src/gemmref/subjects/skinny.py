@@ -38,4 +38,4 @@ class Skinny(SplitStrategy):
         return sum_bytes * self.run * max(settings["slices"] // 2, 1) * settings["items_across"] * settings["m0"]
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config | None:
-        return None if device.kind == "cpu" else (1, 8, 32, 4)
+        return None if device.has_fast_cores else (1, 8, 32, 4)

@@ -59,8 +59,8 @@ class SplitStrategy(Strategy):
         lines_in_runs = (layout.columns | (block.m if side == "a" else block.n)) % self.run == 0
         return layout.is_aligned(self.run) and bool(plain_form(problem, side).along_k or lines_in_runs)
 
-    def patch(self, settings: Settings) -> Patch | None:
-        return None
+    def patch(self, settings: Settings) -> Patch:
+        return ()
 
     def replacements(self, workspace: Workspace, problem: Problem) -> dict[str, Reshaping]:
         """The operands that must be put in another form first."""
@@ -135,8 +135,8 @@ class SplitStrategy(Strategy):
                 1 if device.kind == "cpu" or grid.splits < 8 or runs * batch > 2**15 else 4 if grid.splits < 32 else 16
             )
             arguments = (gemm, np.int32(grid.splits), partials, "c", "d")
-            group = (min(256, device.max_work_group) // slices, slices, 1)
-            launches.append(KernelLaunch.covering("add", add, arguments, (runs, slices, batch), group))
+            group = workspace.fitting_group(add, (256 // slices, slices, 1))
+            launches.append(KernelLaunch.covering("add", add, arguments, (runs, group[1], batch), group))
         return launches
 
 

@@ -1,6 +1,7 @@
 """What the built-in strategies share."""
 
 import hashlib
+from abc import abstractmethod
 from collections.abc import Sequence
 
 from gemmref.core.config import Config
@@ -9,23 +10,33 @@ from gemmref.core.dtypes import FLOATS, DType
 from gemmref.core.paths import KERNELS
 from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, Problem, Shape, round_up
 from gemmref.datasets.shipped import shipped_configs
+from gemmref.opencl.launch import Launch
 from gemmref.opencl.source import load_source
-from gemmref.subjects.subject import Feature, Subject, Tier
+from gemmref.opencl.workspace import Workspace
+from gemmref.subjects.checkable import Checkable, Tier
+from gemmref.subjects.subject import Feature, Subject
 
 
-class Strategy(Subject):
-    """A subject whose kernels are in kernels/ and whose configs are in datasets/configs/<name>.csv."""
+class BuiltIn(Checkable):
+    """Its kernels are in kernels/, and its configs in datasets/configs/<name>.csv."""
 
     sources: Sequence[str]
-    dtypes: Sequence[DType] = FLOATS
-    features = frozenset({Feature.TRANSPOSED, Feature.BIAS, Feature.ACTIVATION, Feature.PLANES})
+    built_in, varies_group_size = True, False
 
     def __init__(self) -> None:
-        text = "".join(load_source(KERNELS / source) for source in self.sources)
-        self.digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        self.text = "".join(load_source(KERNELS / source) for source in self.sources)
+        self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
 
     def configs(self, tier: Tier) -> list[Config]:
         return shipped_configs(self.name, self.space, tier)
+
+
+class Strategy(BuiltIn, Subject):
+    dtypes: Sequence[DType] = FLOATS
+    features = frozenset({Feature.TRANSPOSED, Feature.BIAS, Feature.ACTIVATION, Feature.PLANES})
+
+    @abstractmethod
+    def plan(self, workspace: Workspace, problem: Problem, config: Config) -> list[Launch]: ...
 
     def waste(self, device: DeviceInfo, shape: Shape, config: Config) -> float:
         """The work that the device is kept for, as a multiple of the work that the shape needs."""

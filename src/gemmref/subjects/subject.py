@@ -1,18 +1,17 @@
-"""What gemmref needs to know of anything that it tests."""
+"""What gemmref needs to know of a GEMM that it tests."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from gemmref.core.config import Config, ConfigSpace
+from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Arithmetic, DType
 from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, OPERANDS, Problem
-from gemmref.opencl.launch import Launch
-from gemmref.opencl.workspace import Workspace
-
-Tier = Literal["quick", "full"]
+from gemmref.device.backend import Launch
+from gemmref.opencl.source import with_defines
+from gemmref.subjects.checkable import Checkable, memory_obstacle
 
 
 class Feature(StrEnum):
@@ -44,46 +43,51 @@ class Tile(NamedTuple):
     k: int = 16
 
 
-class Subject(ABC):
+class Subject(Checkable, ABC):
     """Only `name` and `plan` are needed. The defaults describe a plain f32 GEMM with a separate result."""
 
-    name: str
-    dtypes: Sequence[DType] = (DType.F32,)
-    space = ConfigSpace()
     features: frozenset[Feature] = frozenset()
     in_place = False  # the result replaces C, and the buffers "c" and "d" are one
-    spec = ""  # how the device process finds it again; the catalog sets it
-    digest = ""  # changes with its source
+    # In the quick tier, built-in subjects are timed in one type and checked with one activation, unless they say so.
+    times_every_type = checks_every_activation = False
 
     @abstractmethod
-    def plan(self, workspace: Workspace, problem: Problem, config: Config) -> list[Launch]:
-        """The launches that compute the problem, in order. They may be run many times, on changing data."""
+    def plan(self, workspace: Any, problem: Problem, config: Config) -> Sequence[Launch]:
+        """The launches that compute the problem, in order. They may be run many times, on changing data.
 
-    def configs(self, tier: Tier) -> list[Config]:
-        """The configs to validate."""
-        return [self.space.config(**{p.name: p.candidates[0] for p in self.space.parameters})]
+        The workspace and the launches are those of its back end.
+        """
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config | None:
         """The config to benchmark unless the user names some; None where its speed is of no interest."""
         return self.configs("quick")[0]
 
-    def path(self, config: Config) -> int:
-        """Configs on different paths run different code, and the first on each gets the whole oracle."""
+    def usual_config(self, device: DeviceInfo, dtype: DType) -> Config:
+        """For a user who names none."""
+        config = self.timed_config(device, dtype)
+        return self.configs("quick")[0] if config is None else config
+
+    def code_variant(self, config: Config) -> int:
+        """Configs that differ in this run different code, and the first of each gets the whole oracle."""
         return 0
 
-    def suits(self, dtype: DType, config: Config) -> bool:
-        """Whether the config has a meaning for the type, on any device."""
-        return True
-
     def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
-        return Arithmetic(problem.dtype.usual_accumulator, flushes_subnormals=not device.subnormals)
+        return device.arithmetic(problem.dtype.usual_accumulator)
 
     def tile(self, config: Config) -> Tile:
         return Tile()
 
+    def source(self, config: Config) -> str:
+        """Its kernels' text with their defines. The oracle aims cases at the numbers and conditions in it."""
+        return with_defines(self.text, {name.upper(): value for name, value in self.space.settings(config).items()})
+
     def chosen(self, device: DeviceInfo, problem: Problem) -> str:
         """For a subject that picks its own strategy or config: which."""
         return ""
+
+    def give_way(self, device: DeviceInfo, problem: Problem) -> bool:
+        """After the device has refused its work-group: whether `plan` will now try something else."""
+        return False
 
     def scratch_bytes(self, device: DeviceInfo, problem: Problem, config: Config) -> list[int]:
         return []
@@ -93,27 +97,27 @@ class Subject(ABC):
         return None
 
     def admit(self, problem: Problem, config: Config) -> Problem | None:
-        """The nearest problem that it takes, if there is one. Every planned case passes through here."""
         if features_of(problem) - self.features:
             return None
         return problem.but(d=None, shared=problem.shared.replace("c", "")) if self.in_place else problem
 
     def unsupported(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
-        """Why this cannot run, known before anything is built or allocated."""
         if problem.dtype not in self.dtypes:
             return f"{self.name} has no {problem.dtype} kernel"
         if problem.dtype is DType.F64 and "cl_khr_fp64" not in device.extensions:
             return "the device lacks cl_khr_fp64"
         if self.admit(problem, config) != problem:
-            lacking = sorted(features_of(problem) - self.features)
-            return f"{self.name} does not take {lacking[0] if lacking else 'these sizes, scalars or strides'}"
-        return self.obstacle(device, problem, config) or self._too_large(device, problem, config)
+            return self.refusal(problem, config)
+        if 0 < device.loop_limit <= problem.shape.k:
+            return f"the device ends every loop after {device.loop_limit:,} turns, and K is longer"
+        return self.obstacle(device, problem, config) or memory_obstacle(device, self.buffers(device, problem, config))
 
-    def _too_large(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
-        buffers = [problem.nbytes(operand) for operand in OPERANDS if operand != "c" or not self.in_place]
-        buffers += self.scratch_bytes(device, problem, config)
-        if max(buffers) > device.max_allocation:
-            return "a buffer is larger than the device can allocate"
-        if sum(buffers) > device.global_memory:
-            return "the buffers do not fit the device's memory"
-        return None
+    def refusal(self, problem: Problem, config: Config) -> str:
+        """Why `admit` does not leave the problem as it is."""
+        lacking = sorted(features_of(problem) - self.features)
+        return f"{self.name} does not take {lacking[0] if lacking else 'these sizes, scalars or strides'}"
+
+    def buffers(self, device: DeviceInfo, problem: Problem, config: Config) -> list[int]:
+        """Their sizes in bytes."""
+        operands = [problem.nbytes(operand) for operand in OPERANDS if operand != "c" or not self.in_place]
+        return operands + self.scratch_bytes(device, problem, config)

@@ -53,4 +53,4 @@ class Tiled(SplitStrategy):
         return sum_bytes * max(2 * k * (m + n + 2 * self.run), settings["slices"] // 2 * m * n)
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config | None:
-        return None if device.kind == "cpu" else (64, 64, 16, 8, 4, 1, 2)
+        return None if device.has_fast_cores else (64, 64, 16, 8, 4, 1, 2)

@@ -10,7 +10,7 @@ import msgspec
 from gemmref.core.errors import UsageError
 from gemmref.core.files import read_text
 from gemmref.datasets.shapes import parse_shape
-from gemmref.selection.catalog import load_subject
+from gemmref.subjects.catalog import load_subject
 from gemmref.tuning.acl_results import ACL_NAMES, Benchmark, acl_config
 
 _SUFFIXES = (".gemmtuner_benchmark", ".gemm_benchmark", ".mlgo_benchmark")  # by the script's age

@@ -20,7 +20,7 @@ _CONTENDS = 1.25  # times the best
 _ROUNDS_PAST_BUDGET = 3  # of rejected leaders; after them a sound incumbent wins
 _SINGLES = 3  # tried as the best single config
 # Of one worker, for one config. A GPU's large tiles keep the sanitizer busy for long.
-_ORACLE_SECONDS_CPU, _ORACLE_SECONDS_GPU = 5.0, 20.0
+_ORACLE_SECONDS_CPU, _ORACLE_SECONDS_GPU = 10.0, 40.0
 
 
 class Winner(NamedTuple):
@@ -41,7 +41,7 @@ class Single(NamedTuple):
     slowdown: float  # against each shape's best, as a geometric mean
 
 
-class Outcome(NamedTuple):
+class Standings(NamedTuple):
     winners: dict[Shape, Winner]  # a shape on which nothing is right has none
     single: Single | None
 
@@ -73,7 +73,7 @@ class Finals:
         self._failures = lab.journal.failures
         self._prepared: set[Candidate] = set()
 
-    def run(self, fill_in: bool) -> Outcome:
+    def run(self, fill_in: bool) -> Standings:
         """`fill_in` times the likely best single configs on the shapes that they skipped."""
         winners: dict[Shape, Winner] = {}
         singles = self._singles(fill_in)
@@ -94,7 +94,7 @@ class Finals:
             certify(self._lab, claims, self._progress)
             undecided = any(shape not in winners and self._ranked(shape) for shape in self._costs)
             if not undecided and not any(candidate in self._failures for candidate, _ in claims):
-                return Outcome({s: winners[s] for s in self._costs if s in winners}, singles[0] if singles else None)
+                return Standings({s: winners[s] for s in self._costs if s in winners}, singles[0] if singles else None)
             rounds += 1
 
     def _stands(self, winner: Winner) -> bool:

@@ -20,11 +20,11 @@ FORMAT = 1
 _HEADER = msgspec.json.encode({"format": FORMAT, "journal": "gemmref tune"}) + b"\n"
 _SYNC_SECONDS = 1.0  # a kill loses nothing; a reset of the machine loses at most this
 
-Step = Literal["screen", "time", "sweep", "final", "oracle", "clock"]
+Phase = Literal["screen", "time", "sweep", "final", "oracle", "clock"]
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    step: Step
+class JournalEntry(msgspec.Struct, frozen=True, omit_defaults=True):
+    step: Phase
     spec: str
     config: Config
     detail: str = ""  # the shape, or the oracle's layer
@@ -56,7 +56,7 @@ class Journal:
     def __init__(self, path: Path, task: Task, seed: int) -> None:
         self.path, device = path, task.device
         self._setting = (device.identity, device.platform, device.driver, str(task.dtype), seed, __version__)
-        self._records: dict[tuple[Step, Candidate, str], Record] = {}
+        self._records: dict[tuple[Phase, Candidate, str], JournalEntry] = {}
         self._lock, self._synced = threading.Lock(), time.monotonic()
         self.failures: dict[Candidate, str] = {}
         self.foreign = 0
@@ -90,7 +90,7 @@ class Journal:
         whole = content[: content.rfind(b"\n") + 1]  # a kill can cut the last line short
         for number, line in enumerate(whole.splitlines()[1:], start=2):
             try:
-                record = msgspec.json.decode(line, type=Record)
+                record = msgspec.json.decode(line, type=JournalEntry)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise UsageError(f"{self.path}, line {number}: {error}; delete that line to go on") from None
             if self._is_current(record):
@@ -100,16 +100,16 @@ class Journal:
         self._file.truncate(len(whole))
         self._append(b"" if whole else _HEADER)
 
-    def _origin(self, record: Record) -> str:
+    def _origin(self, record: JournalEntry) -> str:
         return digest(self._setting, record.candidate.subject.digest)
 
-    def _is_current(self, record: Record) -> bool:
+    def _is_current(self, record: JournalEntry) -> bool:
         try:
             return record.origin == self._origin(record)
         except UsageError:  # its manifest is gone
             return False
 
-    def _keep(self, record: Record) -> None:
+    def _keep(self, record: JournalEntry) -> None:
         self._records[record.step, record.candidate, record.detail] = record
         if record.failure:
             self.failures.setdefault(record.candidate, record.failure)
@@ -124,16 +124,16 @@ class Journal:
         except OSError as error:
             raise UsageError(f"cannot write {self.path}: {error.strerror}") from None
 
-    def add(self, records: Iterable[Record]) -> None:
+    def add(self, records: Iterable[JournalEntry]) -> None:
         stamped = [msgspec.structs.replace(record, origin=self._origin(record)) for record in records]
         with self._lock:
             self._append(b"".join(msgspec.json.encode(record) + b"\n" for record in stamped))
             for record in stamped:
                 self._keep(record)
 
-    def find(self, step: Step, candidate: Candidate, detail: str = "") -> Record | None:
+    def find(self, step: Phase, candidate: Candidate, detail: str = "") -> JournalEntry | None:
         return self._records.get((step, candidate, detail))
 
-    def records(self, *steps: Step) -> list[Record]:
+    def records(self, *steps: Phase) -> list[JournalEntry]:
         with self._lock:
             return [record for record in self._records.values() if record.step in steps]

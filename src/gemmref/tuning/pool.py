@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Self, TypeVar
 
 from gemmref.core.device import DeviceInfo
-from gemmref.runner.runner import Runner, RunSettings
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
 
 T = TypeVar("T")
 _WORKER_BYTES = 1 << 30  # a context, a compiler and a case
@@ -22,7 +23,7 @@ def default_workers(device: DeviceInfo) -> int:
     return max(1, min(cores - (device.kind != "cpu"), memory // _WORKER_BYTES))
 
 
-class Pool:
+class RunnerPool:
     def __init__(self, device: DeviceInfo, settings: RunSettings, workers: int) -> None:
         self.workers = workers
         self.closing = threading.Event()  # from then on, a lost process is not its kernel's fault

@@ -15,7 +15,7 @@ from gemmref.selection.tuned import distance, entries_for
 from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Subject
 from gemmref.tuning.finals import Costs, expected_seconds
-from gemmref.tuning.journal import Record, digest
+from gemmref.tuning.journal import JournalEntry, digest
 from gemmref.tuning.lab import Lab
 from gemmref.tuning.progress import Progress
 from gemmref.tuning.proposer import Proposer
@@ -86,7 +86,7 @@ class Search:
         now = time.monotonic()
         if now - self._clocked > 1:
             self._clocked, (candidate, name) = now, self._clock
-            self._journal.add([Record("clock", *candidate, name, round(now - self._started, 2))])
+            self._journal.add([JournalEntry("clock", *candidate, name, round(now - self._started, 2))])
         status = f"searching: config {len(self._taken)}, {len(self._journal.failures)} rejected"
         self._progress.show(status, self.deadline - now)
 

@@ -9,7 +9,7 @@ import jinja2
 
 from gemmref.core.files import write_atomically
 from gemmref.core.problem import Shape
-from gemmref.tuning.finals import Outcome
+from gemmref.tuning.finals import Standings
 from gemmref.tuning.journal import Journal
 from gemmref.tuning.task import Task
 
@@ -25,7 +25,7 @@ class Row(NamedTuple):
 
 
 class Summary:
-    def __init__(self, task: Task, journal: Journal, outcome: Outcome, shapes: list[Shape]) -> None:
+    def __init__(self, task: Task, journal: Journal, outcome: Standings, shapes: list[Shape]) -> None:
         self.task, self.outcome, self._journal = task, outcome, journal
         self.rows = {shape: self._row(shape) for shape in shapes}
         self.failures = journal.failures

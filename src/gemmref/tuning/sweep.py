@@ -10,7 +10,7 @@ from gemmref.core.problem import Shape
 from gemmref.datasets.configs import format_config
 from gemmref.tuning.acl_results import ACL_NAMES, Benchmark, acl_config, within_tolerance
 from gemmref.tuning.finals import Costs, certify
-from gemmref.tuning.journal import Record
+from gemmref.tuning.journal import JournalEntry
 from gemmref.tuning.lab import Lab
 from gemmref.tuning.progress import Progress
 from gemmref.tuning.task import Candidate
@@ -52,7 +52,7 @@ def run_sweep(lab: Lab, chosen: Sequence[Experiment], progress: Progress) -> Non
             progress.count("sweeping configs", done, len(queue), started)
 
 
-def _swept(lab: Lab, candidates: Sequence[Candidate]) -> list[tuple[Shape, Record]]:
+def _swept(lab: Lab, candidates: Sequence[Candidate]) -> list[tuple[Shape, JournalEntry]]:
     """Other slices and other strategies that were swept into the same folder count too."""
     shapes, listed = {str(shape): shape for shape in lab.task.shapes}, set(candidates)
     return [
@@ -83,7 +83,7 @@ def best_of_sweep(
             return kept
 
 
-def _benchmark(lab: Lab, shape: Shape, record: Record) -> Benchmark:
+def _benchmark(lab: Lab, shape: Shape, record: JournalEntry) -> Benchmark:
     subject = record.candidate.subject
     values = [int(value) for value in format_config(record.config, subject.space).split(",") if value]
     kernel = sum(seconds for stage, seconds in record.stages.items() if not stage.startswith("reshape"))

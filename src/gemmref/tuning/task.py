@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gemmref.core.case import Entry, Inputs
+from gemmref.core.case import Inputs, Job
 from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
-from gemmref.core.problem import PADDED, Problem, Shape
-from gemmref.planning.cases import Planner, with_integer_settings
-from gemmref.planning.layers import Draft
-from gemmref.runner.runner import unsupported
-from gemmref.selection import auto
-from gemmref.selection.catalog import load_subject
-from gemmref.selection.strategies import STRATEGIES
+from gemmref.core.problem import Problem, Shape
+from gemmref.planning.cases import at_shape, with_integer_settings
+from gemmref.planning.oracle import Scope, oracle_cases
+from gemmref.runner.capacity import unsupported
+from gemmref.subjects import auto
+from gemmref.subjects.catalog import load_subject
+from gemmref.subjects.strategies import STRATEGIES
 from gemmref.subjects.subject import Subject
 
 
@@ -51,8 +51,7 @@ class Task:
         return [s for s in strategies if self.dtype in s.dtypes and s.timed_config(self.device, self.dtype) is not None]
 
     def usual(self, subject: Subject) -> Candidate:
-        config = subject.timed_config(self.device, self.dtype)
-        return Candidate(subject.spec, subject.configs("quick")[0] if config is None else config)
+        return Candidate(subject.spec, subject.usual_config(self.device, self.dtype))
 
     def incumbents(self, shape: Shape) -> list[Candidate]:
         """What runs on the shape without this tuning: the default, then a tuned table's choice if that differs."""
@@ -65,14 +64,11 @@ class Task:
     def _problem(self, shape: Shape) -> Problem:
         return with_integer_settings(Problem(shape, self.dtype))
 
-    def _planner(self, candidate: Candidate) -> Planner:
-        return Planner(candidate.subject, candidate.config, self.dtype, self.device, "quick")
-
-    def entry(self, candidate: Candidate, shape: Shape, inputs: Inputs = Inputs.RANDOM) -> Entry:
-        return Entry(candidate.spec, self._planner(candidate).at_shape(self._problem(shape), inputs))
+    def job(self, candidate: Candidate, shape: Shape, inputs: Inputs = Inputs.RANDOM) -> Job:
+        return Job(candidate.spec, at_shape(candidate.subject, candidate.config, self._problem(shape), inputs))
 
     def obstacle(self, candidate: Candidate, shape: Shape) -> str | None:
-        return unsupported(self.device, self.entry(candidate, shape))
+        return unsupported(self.device, self.job(candidate, shape))
 
     def searchable(self, candidate: Candidate, shape: Shape) -> bool:
         """A search never buys speed with narrower sums."""
@@ -81,13 +77,6 @@ class Task:
         sums = candidate.subject.arithmetic(self.device, self._problem(shape), candidate.config).accumulator
         return sums.numpy.itemsize >= self.dtype.usual_accumulator.numpy.itemsize
 
-    def screening(self, candidate: Candidate) -> list[Entry]:
-        """A few small cases that most wrong configs fail."""
-        planner = self._planner(candidate)
-        ragged, whole = (Problem(shape, self.dtype) for shape in (planner.layers.ragged, planner.layers.whole))
-        drafts = [Draft(ragged.but(alpha=-0.5, beta=2.0, **PADDED)), Draft(ragged, Inputs.RANDOM), Draft(whole)]
-        return [Entry(candidate.spec, case) for case in planner.fit(drafts)]
-
-    def oracle(self, candidate: Candidate) -> dict[str, list[Entry]]:
-        layers = self._planner(candidate).whole_oracle()
-        return {name: [Entry(candidate.spec, case) for case in cases] for name, cases in layers.items()}
+    def oracle(self, candidate: Candidate, scope: Scope) -> dict[str, list[Job]]:
+        layers = oracle_cases(candidate.subject, candidate.config, self.dtype, self.device, scope)
+        return {name: [Job(candidate.spec, case) for case in cases] for name, cases in layers.items() if cases}

@@ -8,8 +8,8 @@ import numpy as np
 import pyopencl as cl
 
 from gemmref.core.dtypes import DType
-from gemmref.core.result import CheckFailed
-from gemmref.opencl.runtime import Runtime
+from gemmref.core.result import CaseStopped
+from gemmref.opencl.runtime import Recipe, Runtime
 from gemmref.subjects.manifest.arguments import FLOAT_TYPES, TYPES, Argument, Buffer, LocalMemory, Number
 
 _SPACES = cl.kernel_arg_address_qualifier
@@ -23,8 +23,8 @@ class _Parameter(NamedTuple):
 
 
 class Signature:
-    def __init__(self, runtime: Runtime, kernel: cl.Kernel, source: str, options: Sequence[str]) -> None:
-        self._runtime, self._kernel, self._source, self._options = runtime, kernel, source, options
+    def __init__(self, runtime: Runtime, kernel: cl.Kernel, recipe: Recipe) -> None:
+        self._runtime, self._kernel, self._recipe = runtime, kernel, recipe
 
     def disagreement(self, arguments: Sequence[Argument], dtype: DType) -> str | None:
         parameters, count = self._parameters(), self._kernel.num_args
@@ -68,8 +68,9 @@ class Signature:
             return TYPES[name].itemsize, name in FLOAT_TYPES
         runtime, found = self._runtime, np.zeros(2, np.int32)
         try:
-            probe = runtime.kernel(self._source + _PROBE.format(name), "gemmref_probe", self._options)
-        except CheckFailed:  # it is no scalar
+            recipe = self._recipe._replace(source=self._recipe.source + _PROBE.format(name))
+            probe = runtime.kernel(recipe, "gemmref_probe")
+        except CaseStopped:  # it is no scalar
             return None
         buffer = cl.Buffer(runtime.context, cl.mem_flags.WRITE_ONLY, found.nbytes)
         probe(runtime.queue, (1,), None, buffer)

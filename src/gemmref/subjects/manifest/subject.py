@@ -1,13 +1,16 @@
 """A kernel with a manifest, as a subject."""
 
 import hashlib
+import itertools
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pyopencl as cl
 
+from gemmref.core.c_source import without_comments
 from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Arithmetic, DType
@@ -15,9 +18,10 @@ from gemmref.core.errors import UsageError
 from gemmref.core.problem import Problem, Shape, ceil_div
 from gemmref.core.result import CheckFailed
 from gemmref.opencl.launch import KernelLaunch, Launch
-from gemmref.opencl.runtime import Runtime
+from gemmref.opencl.runtime import Recipe, Runtime
 from gemmref.opencl.source import with_defines
 from gemmref.opencl.workspace import Workspace
+from gemmref.subjects.checkable import Tier
 from gemmref.subjects.manifest.arguments import FLOAT_TYPES, Buffer, LocalMemory, Number, read_argument
 from gemmref.subjects.manifest.expressions import Expression, Values
 from gemmref.subjects.manifest.fitting import Fitter
@@ -27,12 +31,13 @@ from gemmref.subjects.manifest.schema import as_list, read_manifest
 from gemmref.subjects.manifest.signature import Signature
 from gemmref.subjects.manifest.tuning import Axes
 from gemmref.subjects.strategy import group_obstacle
-from gemmref.subjects.subject import Subject, Tier, Tile, features_of
+from gemmref.subjects.subject import Subject, Tile, features_of
 
 _SAMPLE = Shape(64, 64, 64)
 _MAX_CONFIGS = 100_000  # that the full tier lists
 _LEAST_TILE, _MOST_TILE = 16, 256
 _MANY_TILES = 2**8 * 9 * 5 * 7  # a multiple of every likely tile
+_PROBLEM_NAME, _QUALIFIED = re.compile(rf"\b({'|'.join(NUMBERS)})\b"), r"problem_\1"  # a kernel's n may be M
 
 
 class ManifestSubject(Subject):
@@ -63,15 +68,8 @@ class ManifestSubject(Subject):
         self._fitter = Fitter(manifest, taken, self._conditions)
         self._axes = Axes(self._program.axes, self._program.numbers, self._conditions)
         self.space = self._axes.space
-
-    @property
-    def fixes_group_size(self) -> bool:
-        return bool(self._local) and not any(name in NUMBERS for size in self._local for name in size.names)
-
-    @property
-    def not_varied(self) -> list[str]:
-        """What the kernel cannot be told, and so is tested at one value only."""
-        return [name for name in NUMBERS if name not in self._fitter.varied and name not in placement_names("d")]
+        self.varies_group_size = not self._local or any(name in NUMBERS for size in self._local for name in size.names)
+        self.not_varied = [name for name in NUMBERS if name not in (*self._fitter.varied, *placement_names("d"))]
 
     def _error(self, cause: str) -> UsageError:
         return UsageError(f"{self._path}: {cause}")
@@ -105,14 +103,14 @@ class ManifestSubject(Subject):
         return self._axes.every_config()
 
     def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
-        manifest = self._manifest
+        manifest, usual = self._manifest, device.arithmetic(self._manifest.sums)
         return Arithmetic(
             manifest.sums,
             scalar=self._scalar_type(),
-            truncates=manifest.rounding == "truncate",
+            truncates=manifest.rounding == "truncate" or usual.truncates,
             stored_product=manifest.stored_product,
             deterministic=manifest.deterministic,
-            flushes_subnormals=self._program.flushes_subnormals or not device.subnormals,
+            flushes_subnormals=self._program.flushes_subnormals or usual.flushes_subnormals,
         )
 
     def _scalar_type(self) -> DType:
@@ -141,6 +139,12 @@ class ManifestSubject(Subject):
         values = values_of(fitted) | self._defines(config)
         return fitted if all(x.fits(values) for x in self._arguments if isinstance(x, Number)) else None
 
+    def refusal(self, problem: Problem, config: Config) -> str:
+        values = values_of(problem) | self._defines(config)
+        if broken := next((condition for condition in self._conditions if not condition.holds(values)), None):
+            return f"{self.name} requires {broken.text}"
+        return super().refusal(problem, config)
+
     def obstacle(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         values = self._values(problem, config)
         group = self._ranges(values)[1]
@@ -158,6 +162,19 @@ class ManifestSubject(Subject):
         steps = [int(value) for name, value in defines.items() if "K" in name.replace("BLOCK", "") and 0 < value <= 128]
         sizes = zip((m, n, max(steps, default=min(m, n, 32))), smallest.shape, strict=False)
         return Tile(*(min(max(size, least, _LEAST_TILE), _MOST_TILE) for size, least in sizes))
+
+    def source(self, config: Config) -> str:
+        """With statements in front that say what the kernel's parameters and its range stand for."""
+        listed = re.search(rf"\b{re.escape(self._manifest.kernel)}\s*\(([^)]*)\)", without_comments(self._program.text))
+        names = re.findall(r"(\w+)\s*(?:,|$)", listed[1]) if listed else []
+        pairs = zip(names, self._arguments, strict=False)
+        meanings = {name: argument.expression.text for name, argument in pairs if isinstance(argument, Number)}
+        for axis, (items, group) in enumerate(itertools.zip_longest(self._global, self._local)):
+            meanings[f"global_size_{axis}"] = items.text
+            if group:
+                meanings |= {f"local_size_{axis}": group.text, f"num_groups_{axis}": f"({items.text}) / ({group.text})"}
+        statements = "".join(f"{name} = {_PROBLEM_NAME.sub(_QUALIFIED, text)};\n" for name, text in meanings.items())
+        return with_defines(statements + self._program.text, self._program.defines | self.space.settings(config))
 
     def _group_extent(self, axis: str, config: Config) -> int:
         def groups(size: int) -> list[int]:
@@ -178,17 +195,17 @@ class ManifestSubject(Subject):
         return [KernelLaunch("multiply", self._kernels[key], arguments, items, group or None)]
 
     def _build(self, runtime: Runtime, config: Config) -> cl.Kernel:
-        name, options = self._manifest.kernel, self._program.options
-        source = with_defines(self._program.text, self._program.defines | self.space.settings(config))
+        name, defines = self._manifest.kernel, self._program.defines | self.space.settings(config)
+        recipe = Recipe(with_defines(self._program.text, defines), tuple(self._program.options))
         try:
-            names = runtime.program(source, options).kernel_names.split(";")
+            names = runtime.program(recipe).kernel_names.split(";")
         except CheckFailed as failure:
             if "invalid build option" in str(failure).lower().replace("_", " "):
                 raise self._error(f"options: {failure}") from None
             raise
         if name not in names:
             raise self._error(f"{self._manifest.source} has no kernel {name!r}; it has: {', '.join(names) or 'none'}")
-        kernel = runtime.kernel(source, name, options)
-        if cause := Signature(runtime, kernel, source, options).disagreement(self._arguments, self.dtypes[0]):
+        kernel = runtime.kernel(recipe, name)
+        if cause := Signature(runtime, kernel, recipe).disagreement(self._arguments, self.dtypes[0]):
             raise self._error(cause)
         return kernel

@@ -15,7 +15,7 @@ _WORDS, _TRIES = 32_768, 7  # the words fit one core's L2 cache
 _LONGEST_WAIT, _POLL = 15.0, 0.25
 
 
-def crossing_seconds() -> float:
+def core_transfer_seconds() -> float:
     """How long a core takes to overwrite what another has just written; 0 where that cannot be measured."""
     if sys.platform != "linux" or len(cores := os.sched_getaffinity(0)) < 2:
         return 0.0
@@ -31,8 +31,8 @@ def crossing_seconds() -> float:
     return float(f"{statistics.median(times[1:]):.3g}")
 
 
-def wait_for_calm(limit: float) -> None:
-    """Until a crossing takes at most `limit` seconds, though not for long."""
+def wait_for_usual_transfer(limit: float) -> None:
+    """Until a transfer takes at most `limit` seconds, though not for long."""
     deadline = time.monotonic() + _LONGEST_WAIT
-    while limit and crossing_seconds() > limit and time.monotonic() < deadline:
+    while limit and core_transfer_seconds() > limit and time.monotonic() < deadline:
         time.sleep(_POLL)

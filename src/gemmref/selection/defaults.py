@@ -1,0 +1,45 @@
+"""What to run on a device that has no tuned table, or on a shape far from all the tuned ones."""
+
+from collections.abc import Iterator
+
+from gemmref.core.config import Config
+from gemmref.core.device import DeviceInfo
+from gemmref.core.problem import Problem, ceil_div, round_up
+from gemmref.selection import mali_g76
+from gemmref.selection.choice import Choice, FindStrategy
+
+_WORTH_SPLITTING = 512  # a shorter K is summed before a second launch has started
+LAST_RESORT = Choice("native", (4, 4, 4), "it takes every type, and needs no local or scratch memory")
+
+
+def _cpu_defaults(usual: Config, problem: Problem) -> Iterator[Choice]:
+    m, n, _, _ = problem.shape
+    m0, n0, slab_k, slab_n, _, _ = usual
+    converts = int(problem.dtype is not problem.dtype.usual_accumulator)  # packing A then does it once, by vectors
+    if m == 1:
+        yield Choice("blocked", (1, n0, 32, min(slab_k * slab_n // 32, 1024), 1, 0), "a CPU, and B is used once")
+    if n <= 2 * n0:
+        columns = min(round_up(max(n, 1), 16), n0)
+        yield Choice("blocked", (m0, columns, slab_k, slab_n, converts, 1), "a CPU, and A is used too little to pack")
+    yield Choice("blocked", usual, "a CPU")
+
+
+def default_choices(device: DeviceInfo, problem: Problem, strategy: FindStrategy) -> Iterator[Choice]:
+    """Best first."""
+    m, n, k, batch = problem.shape
+    if mali_g76.is_mali(device):  # its local memory is ordinary memory, so tiles only cost
+        yield mali_g76.choose(device, problem.shape, constant_rhs=m > 1)  # one row does not repay reshaping B
+        return
+    if blocked := strategy("blocked").timed_config(device, problem.dtype):
+        yield from _cpu_defaults(blocked, problem)
+    if m <= 8:
+        yield Choice("skinny", (1 if m <= 1 else 4, 8, 32, 4), "few rows: memory bandwidth is the limit")
+    if n <= 4:
+        yield Choice("skinny", (4, 1, 64, 4), "few columns: memory bandwidth is the limit")
+    if mmul := strategy("mmul").timed_config(device, problem.dtype):
+        yield Choice("mmul", mmul, "the device has a matrix unit for this type")
+    if min(m, n) >= 128 and ceil_div(m, 128) * ceil_div(n, 128) * batch >= 2 * device.compute_units:
+        yield Choice("tiled", (128, 128, 8, 8, 8, 1, 0), "enough large blocks to fill the device")
+    groups_per_unit = 2 if k >= _WORTH_SPLITTING else 0
+    yield Choice("tiled", (64, 64, 16, 8, 4, 1, groups_per_unit), "too few large blocks to fill the device")
+    yield Choice("tiled", (32, 32, 8, 4, 4, 1, groups_per_unit), "the device has little local memory")

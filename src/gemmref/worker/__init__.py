@@ -1,0 +1,1 @@
+"""What runs in the device process: a job in, a result out."""

@@ -1,0 +1,141 @@
+"""One case on the device: its operands, its launches, and the checks of a call."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gemmref.core.case import Case, Inputs, Leftover, Mode
+from gemmref.core.dtypes import Array
+from gemmref.core.problem import OPERANDS, Problem
+from gemmref.core.result import Check, CheckFailed, Errors, GroupTooLarge
+from gemmref.device.backend import Backend
+from gemmref.device.guards import GuardedMatrix, Guards
+from gemmref.oracle.evidence import gather_evidence
+from gemmref.oracle.inputs import Tensors, leftover_values, make_inputs
+from gemmref.oracle.verdict import compare_bits, judge
+from gemmref.subjects.subject import Subject
+
+_REPEATS = 2
+
+
+class Purpose(Enum):
+    FIRST = auto()
+    SAME_AGAIN = auto()  # it must give the same bits
+    NEW_INPUTS = auto()  # in the same buffers, and where beta is 0, over the last result
+
+
+class Call(NamedTuple):
+    purpose: Purpose
+    inputs: Inputs
+    seed: int
+
+
+def calls_of(case: Case, deterministic: bool, seed: int) -> list[Call]:
+    """How the kernel is called to check the case."""
+    first = Call(Purpose.FIRST, case.inputs, seed)
+    if case.mode is Mode.REPEAT:
+        again = [first._replace(purpose=Purpose.SAME_AGAIN)] * (_REPEATS * deterministic)
+        return [first, *again, Call(Purpose.NEW_INPUTS, case.inputs, seed + 1)]
+    # Exact data shows any wrong element of a huge result.
+    return [first, Call(Purpose.NEW_INPUTS, Inputs.EXACT, seed)] if case.mode is Mode.TIMED else [first]
+
+
+def shared_buffers(problem: Problem, in_place: bool) -> dict[str, str]:
+    """The operands that have no buffer of their own, and whose they use."""
+    return ({"c": "d"} if in_place else {}) | ({"b": "a"} if problem.one_buffer else {})
+
+
+class Operands:
+    """A problem's guarded buffers."""
+
+    tensors: Tensors
+
+    def __init__(self, guards: Guards, problem: Problem, in_place: bool) -> None:
+        self._problem, self._in_place = problem, in_place
+        names = {"a": "A", "b": "B", "c": "C", "d": "C" if in_place else "D"}
+        same_as = shared_buffers(problem, in_place)
+        self._matrices: dict[str, GuardedMatrix] = {
+            name: GuardedMatrix(guards, names[name], problem.layout(name), problem.storage(name), name == "d")
+            for name in OPERANDS
+            if name not in same_as
+        }
+        self.buffers = {str(name): self._matrices[same_as.get(name, name)].buffer for name in OPERANDS}
+
+    def write_inputs(self, tensors: Tensors) -> None:
+        self.tensors = tensors
+        for operand, matrix in self._matrices.items():
+            if operand != "d":
+                matrix.write(getattr(tensors, operand))
+
+    def reset_result(self, leftover: Leftover = Leftover.NAN) -> None:
+        self._matrices["d"].write(self.tensors.c if self._in_place else leftover_values(self._problem, "d", leftover))
+
+    def read_result(self) -> Array:
+        """Raises if an input, or anything around an operand, has changed."""
+        return [matrix.read() for matrix in self._matrices.values()][-1]
+
+
+class Trial:
+    output: Array | None = None  # of the last call
+
+    def __init__(self, backend: Backend, subject: Subject, case: Case, guards: Guards) -> None:
+        self.backend, self.subject, self.case, self.guards = backend, subject, case, guards
+        self._plan()
+        self.operands = Operands(self.guards, case.problem, subject.in_place)
+
+    def _plan(self) -> None:
+        problem, config = self.case.problem, self.case.config
+        self.arithmetic = self.subject.arithmetic(self.backend.device, problem, config)
+        self.launches = self.subject.plan(self.backend.workspace(self.guards.scratch), problem, config)
+
+    def calls(self, seed: int) -> list[Call]:
+        return calls_of(self.case, self.arithmetic.deterministic, seed)
+
+    def launch_unjudged(self, seed: int) -> None:
+        self.operands.write_inputs(make_inputs(self.case.problem, self.case.inputs, self.arithmetic, seed))
+        self.operands.reset_result()
+        self._run()
+
+    def _run(self) -> Array:
+        self.guards.arm()
+        try:
+            self.backend.run(self.launches, self.operands.buffers)
+        except GroupTooLarge:
+            if not self.subject.give_way(self.backend.device, self.case.problem):
+                raise
+            self._plan()
+            return self._run()
+        return self.read()
+
+    def read(self) -> Array:
+        self.output = self.operands.read_result()
+        self.guards.check_writes()
+        return self.output
+
+    def check(self, call: Call) -> Errors | None:
+        """Raises CheckFailed unless the result is right."""
+        case, operands, earlier = self.case, self.operands, self.output
+        if call.purpose is not Purpose.SAME_AGAIN:
+            operands.write_inputs(make_inputs(case.problem, call.inputs, self.arithmetic, call.seed, case.leftover))
+        if call.purpose is not Purpose.NEW_INPUTS or case.problem.beta != 0:
+            operands.reset_result(case.leftover)
+        result = self._run()
+        if call.purpose is Purpose.SAME_AGAIN:
+            self.require_same(result, earlier, "the same inputs gave other bits")
+            return None
+        failure, errors = judge(case.problem, call.inputs, self.arithmetic, operands.tensors, result)
+        stray = self.guards.stray_read()
+        if failure:
+            check, message = failure.check, failure.message + f"\n  - {stray}" * bool(stray)
+            if call.purpose is Purpose.NEW_INPUTS:
+                check, message = (
+                    Check.CHANGED_INPUTS,
+                    f"right at first, but not on new data in the same buffers: {message}",
+                )
+            raise CheckFailed(check, message, gather_evidence(failure, operands.tensors, result))
+        if stray:
+            raise CheckFailed(Check.STRAY_READ, f"{stray}, though the result is right")
+        return errors
+
+    def require_same(self, result: Array, earlier: Array | None, complaint: str) -> None:
+        if earlier is not None and (failure := compare_bits(Check.REPEAT, result, earlier)):
+            raise CheckFailed(Check.REPEAT, f"{complaint}: {failure.message}")
