@@ -1,9 +1,9 @@
 """Data types, and how a subject says that it computes with them."""
 
 from enum import StrEnum
+from functools import cache
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -48,16 +48,17 @@ class DType(StrEnum):
             raise UsageError(f"unknown data type {name!r}; choose from {', '.join(cls)}") from None
 
     @classmethod
+    @cache
     def of(cls, dtype: np.dtype[Any]) -> "DType":
         """The floating-point type that numpy calls `dtype`."""
         for candidate in FLOATS:
-            if candidate.numpy == dtype:
+            if _NUMPY_NAMES[candidate] == dtype.name and dtype.isnative:
                 return candidate
         raise UsageError(f"operands must be float16, bfloat16, float32 or float64, not {dtype}")
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return _NUMPY[self]
+        return _numpy_type(self)
 
     @property
     def is_float(self) -> bool:
@@ -76,14 +77,24 @@ class DType(StrEnum):
         return DType.F32 if self in (DType.F16, DType.BF16) else self
 
 
-_NUMPY: dict[DType, np.dtype[Any]] = {
-    DType.F32: np.dtype(np.float32),
-    DType.F16: np.dtype(np.float16),
-    DType.BF16: np.dtype(ml_dtypes.bfloat16),
-    DType.F64: np.dtype(np.float64),
-    DType.QS8: np.dtype(np.int8),
-    DType.QS16: np.dtype(np.int16),
-    DType.QASYMM8: np.dtype(np.uint8),
+@cache
+def _numpy_type(dtype: DType) -> np.dtype[Any]:
+    if dtype is DType.BF16:
+        import ml_dtypes  # it takes longer to import than all else that a device process needs
+
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
+    return np.dtype(_NUMPY_NAMES[dtype])
+
+
+_NUMPY_NAMES = {
+    DType.F32: "float32",
+    DType.F16: "float16",
+    DType.BF16: "bfloat16",
+    DType.F64: "float64",
+    DType.QS8: "int8",
+    DType.QS16: "int16",
+    DType.QASYMM8: "uint8",
 }
 _FORMATS = {
     DType.F32: FloatFormat(24, -126, 127),

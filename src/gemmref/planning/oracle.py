@@ -29,7 +29,7 @@ class Depth(IntEnum):
 
     SCREEN = auto()  # three cases that most wrong configs fail
     FURTHER_CONFIG = auto()  # every edge case, and an eighth of the cheap layers
-    FURTHER_TYPE = auto()  # the cheap layers
+    FURTHER_TYPE = auto()  # the cheap layers, of which it shares out some
     FIRST_CONFIG = auto()  # every layer
     THOROUGH = auto()  # every layer, with nothing taken on trust: for `check`, `tune` and users' kernels
 
@@ -42,8 +42,13 @@ class Scope(NamedTuple):
 
 
 # The share of a thorough search that each depth makes.
-_EFFORT = {Depth.FURTHER_CONFIG: 0.015, Depth.FURTHER_TYPE: 0.03, Depth.FIRST_CONFIG: 0.25, Depth.THOROUGH: 1.0}
-_COSTLY = ("shapes", "long axes", "combinations", "operands", "activations")
+_EFFORT = {Depth.FURTHER_CONFIG: 0.008, Depth.FURTHER_TYPE: 0.008, Depth.FIRST_CONFIG: 0.12, Depth.THOROUGH: 1.0}
+_COSTLY = ("paths", "shapes", "long axes", "combinations", "operands", "activations")
+
+_SHARED_OUT = {
+    Depth.FURTHER_CONFIG: ("scaled error", "scalars", "probes", "memory", "guard pages", "repeat", "data", SANITIZER),
+    Depth.FURTHER_TYPE: ("guard pages", "data"),
+}
 
 
 def _sizes(case: Case) -> Hashable:
@@ -96,7 +101,7 @@ def oracle_cases(
         if name in _COSTLY and scope.depth < Depth.FIRST_CONFIG:
             continue
         layers[name] = fit(subject, config, make())
-        if scope.depth is Depth.FURTHER_CONFIG and name not in ("edges", "paths", "sampled"):
+        if name in _SHARED_OUT.get(scope.depth, ()):
             layers[name] = layers[name][0 if name == SANITIZER else scope.rank % _SHARE :: _SHARE]
     layers[SANITIZER] += fit(subject, config, searched.sanitizer())
     if not layers[SANITIZER] and (taken := list(itertools.chain(*layers.values()))):
@@ -120,9 +125,10 @@ def _layers(
 ) -> tuple[FixedLayers, SearchedLayers]:
     tile, arithmetic = subject.tile(config), subject.arithmetic(device, Problem(Shape(1, 1, 1), dtype), config)
     effort = _EFFORT.get(scope.depth, 0) * (4 if scope.tier == "full" else 1)
+    source = subject.source(config) if scope.depth >= Depth.FIRST_CONFIG else ""
     return (
         FixedLayers(tile, dtype, arithmetic, scope.tier, thorough=scope.depth is Depth.THOROUGH),
-        SearchedLayers(tile, dtype, subject.source(config), effort, f"{scope.seed}/{subject.name}/{config}/{dtype}"),
+        SearchedLayers(tile, dtype, source, effort, f"{scope.seed}/{subject.name}/{config}/{dtype}"),
     )
 
 

@@ -51,7 +51,10 @@ class SearchedLayers:
         """Likewise under Oclgrind. In a kernel with barriers, the work-items past the edges work too."""
         m, n, k = self._tile
         groups = min(ceil_div(shape.m, m) * ceil_div(shape.n, n) * shape.batch, 2 if end_groups else math.inf)
-        busy, idle = min(shape.m, m) * min(shape.n, n), min(m * n, 256) * ("barrier" in self._source)
+        busy, idle = (
+            min(shape.m, m) * min(shape.n, n),
+            min(m * n, 256) * (not self._source or "barrier" in self._source),
+        )
         return 5 + groups * max(busy, idle) * (round_up(shape.k, min(k, 16)) + 8) / 400
 
     def _within(self, milliseconds: float, templates: Iterable[Template]) -> Iterator[Template]:
