@@ -35,6 +35,7 @@ class Inputs(StrEnum):
     ZERO_B = "zero_b"
     ZERO_C = "zero_c"
     NEGATIVE = "negative"  # one sign in each operand
+    RECTIFIED = "rectified"  # positive or zero, as after a ReLU
     REPEATED = "repeated"  # equal rows, columns and batches
     OUTLIER = "outlier"  # one value in each operand is far larger than the rest
 

@@ -145,7 +145,7 @@ class Problem(msgspec.Struct, frozen=True):
     activation: Activation = NO_ACTIVATION
     fraction_bits: int = 0  # qs8 and qs16
     quantization: Quantization = Quantization()  # qasymm8, where C is int32 and beta is 0 or 1
-    one_buffer: bool = False  # B is A, or its transpose
+    one_buffer: bool = False  # A and B start at one address: the one with fewer stored rows is the top of the other
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -176,7 +176,13 @@ class Problem(msgspec.Struct, frozen=True):
 
     @property
     def stores_a_like_b(self) -> bool:
-        return self.layout("a")._replace(transposed=False) == self.layout("b")._replace(transposed=False)
+        a, b = (self.layout(operand)._replace(transposed=False) for operand in OPERANDS[:2])
+        return a == (b._replace(rows=a.rows, stride=a.stride) if a.batch == 1 and a.depth == 1 else b)
+
+    @property
+    def taller_and_shorter(self) -> tuple[Operand, Operand]:
+        """Of A and B, as they are stored."""
+        return ("a", "b") if self.layout("a").rows >= self.layout("b").rows else ("b", "a")
 
     def nbytes(self, operand: Operand) -> int:
         return self.layout(operand).extent * self.storage(operand).itemsize

@@ -33,9 +33,16 @@ def make_inputs(
         a, b, c = (values.astype(problem.dtype.numpy, copy=False) for values in (a, b, c))
     else:
         a, b, c = _integer_inputs(problem, kind, rng)
-    if problem.one_buffer:
-        b = a if problem.layout("a").transposed == problem.layout("b").transposed else a.swapaxes(1, 2)
-    return Tensors(a, b, c)
+    return _in_one_buffer(problem, Tensors(a, b, c)) if problem.one_buffer else Tensors(a, b, c)
+
+
+def _in_one_buffer(problem: Problem, tensors: Tensors) -> Tensors:
+    def turned(operand: Operand, values: Array) -> Array:
+        return values.swapaxes(1, 2) if problem.layout(operand).transposed else values
+
+    taller, shorter = problem.taller_and_shorter
+    top = turned(taller, getattr(tensors, taller))[:, : problem.layout(shorter).rows]
+    return tensors._replace(**{str(shorter): turned(shorter, top)})
 
 
 def leftover_values(problem: Problem, operand: Operand, leftover: Leftover) -> Array | None:
@@ -127,6 +134,9 @@ class _FloatInputs:
         a, b, c = self.positive()
         a_sign, b_sign = ((-1, -1), (-1, 1), (1, -1))[self.rng.integers(3)]
         return Tensors(a_sign * a, b_sign * b, -c)
+
+    def rectified(self) -> Tensors:
+        return Tensors(*(values * (self.rng.random(values.shape) < 0.7) for values in self.positive()))
 
     def repeated(self) -> Tensors:
         """As small as `positive`, since equal terms need not cancel."""

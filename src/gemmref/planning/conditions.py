@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from gemmref.core.problem import ceil_div, round_up
 
 Columns = Mapping[str, Array]  # many problems, under a manifest's names
 _MOST_TEXT, _MOST_CONDITIONS, _MOST_TERM, _DEEPEST = 1 << 20, 60, 400, 12
+_LONGEST_SCAN = 1 << 16
 _TYPE = r"(?:const\s+|unsigned\s+)*(?:u?(?:char|short|int|long)|size_t|unsigned|float|double|half|bool)"
 _TO_PYTHON = (
     (r"\\\n", " "),
@@ -67,6 +68,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
+    "clamp": np.clip,
     "abs": np.abs,
     "fabs": np.abs,
     "mul24": operator.mul,
@@ -94,7 +96,7 @@ class Conditions:
             self._meanings[macro or name].append(body or value)
         self._bind_parameters(text)
         nodes = list(_nodes(dict.fromkeys(_terms(_TOKEN.findall(text)))))
-        self._conditions = list({ast.dump(node): node for node in nodes if _is_condition(node)}.values())
+        self._conditions = list({ast.dump(each): each for node in nodes for each in _decisions(node)}.values())
         constants = {int(value) for value in self._readable(nodes, {}, 0) if isinstance(value, np.integer)}
         literals = map(int, re.findall(r"(?<![\w.])[1-9]\d{0,9}(?![\w.])", text))
         self.numbers = sorted(number for number in constants.union(literals) if number > 1)
@@ -109,6 +111,14 @@ class Conditions:
                     self._meanings[parameter].append(part)
             elif name not in _ENDS_A_TERM and all(re.fullmatch(r"[\w\s*]*\w\s*", part) for part in parts):
                 parameters[name] = [re.findall(r"\w+", part)[-1] for part in parts]
+
+    @cached_property
+    def thresholds(self) -> set[int]:
+        """The sizes at which a comparison turns, such as 3584 for `k / 448 > 7`."""
+        known = _qualified(dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc"), np.arange(_LONGEST_SCAN)))
+        values = self._readable([each for each in self._conditions if isinstance(each, ast.Compare)], known, 0)
+        turns = (np.flatnonzero(np.diff(value)) + 1 for value in values if np.ndim(value))
+        return {size for sizes in turns if len(sizes) <= 2 for size in sizes.tolist()}
 
     def telling(self, problems: Columns) -> list[ast.expr]:
         """The conditions that hold for some of the problems and not for others, without any that repeats another."""
@@ -174,10 +184,14 @@ def _qualified(problems: Columns) -> dict[str, Any]:
     return {f"problem_{name}": column for name, column in problems.items()}
 
 
-def _is_condition(node: ast.expr) -> bool:
-    """A remainder or a mask may stand for one."""
-    is_remainder = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod | ast.BitAnd)
-    return is_remainder or isinstance(node, ast.Compare | ast.BoolOp)
+def _decisions(node: ast.expr) -> list[ast.expr]:
+    """What may steer a kernel: a comparison, a remainder or a mask, and which value min or max picks."""
+    match node:
+        case ast.Compare() | ast.BoolOp() | ast.BinOp(op=ast.Mod() | ast.BitAnd()):
+            return [node]
+        case ast.Call(ast.Name(name), [first, *others]) if name.lower() in ("min", "max", "clamp"):
+            return [ast.Compare(first, [order], [other]) for other in others for order in (ast.Lt(), ast.Gt())]
+    return []
 
 
 def _nodes(terms: Mapping[str, None]) -> Iterator[ast.expr]:

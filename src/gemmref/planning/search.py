@@ -22,13 +22,15 @@ from gemmref.subjects.subject import Tile
 
 _MODEL_DATA = (
     *(Inputs.HOLES, Inputs.SPARSE, Inputs.ZERO_A, Inputs.ZERO_B, Inputs.ZERO_C),
-    *(Inputs.NEGATIVE, Inputs.REPEATED, Inputs.OUTLIER),
+    *(Inputs.NEGATIVE, Inputs.RECTIFIED, Inputs.REPEATED, Inputs.OUTLIER),
 )
 _ANY_DATA = (Inputs.EXACT, Inputs.HOLES, Inputs.MANTISSA, Inputs.NONFINITE, Inputs.RANDOM, *_MODEL_DATA)
 _LONGEST_RANDOM_SUM = 4099  # a longer sum in half stalls, which the scaled error does not model
 _ALIGNED_PADS = {"a": Placement(16, 32, 64), "b": Placement(32, 16, 48), "c": Placement(48, 64, 16)}
 # What a thorough search may cost, in the milliseconds of `_cost`.
 _PATHS, _SAMPLED, _LARGEST_CASE, _LARGEST_PATH, _SIMULATED = 1200, 500, 40, 400, 2500
+
+_CHEAP_SIMULATION = 80
 
 _read = lru_cache(maxsize=16)(Conditions)
 
@@ -106,8 +108,12 @@ class SearchedLayers:
             square = Problem(Shape(size, size, size), self._dtype, one_buffer=True)
             yield Template(square)
             yield Template(square.but(**SUMMABLE, a=PADDED["a"], b=PADDED["a"]))
+            yield Template(square.but(shape=Shape(size + m + 1, size, size)))
             if self._effort >= 1:  # a transpose is another program
-                yield Template(square.but(shape=square.shape._replace(k=k + 3), transposed="b"))
+                yield Template(square.but(shape=Shape(size, size, k + 3), transposed="a"))
+                for rows, columns in ((size, size), (size // 2 + 1, size), (size, size // 2 + 1)):
+                    yield Template(square.but(shape=Shape(rows, columns, k + 3), transposed="b"))
+                yield Template(square.but(shape=Shape(size // 2 + 1, size, size)))
 
     def combinations(self) -> Iterator[Template]:
         """Classes of M, N, K and batch, crossed, aligned and ragged. Two large axes are cheap beside a tiny one."""
@@ -144,6 +150,7 @@ class SearchedLayers:
         numbers |= {
             root for number in numbers if number >= 256 for root in (math.isqrt(number), round(number ** (1 / 3)))
         }
+        numbers |= _read(self._source).thresholds
         numbers |= {size * count for size in self._tile for count in (1, 2, 3, 4)}
         return sorted({size for number in numbers for size in (number - 1, number, number + 1) if 0 < size < 2**17})
 
@@ -186,7 +193,7 @@ class SearchedLayers:
         left = _SIMULATED * self._effort
         for problem in problems:
             whole, ends = (self._simulation_cost(problem.shape, end_groups) for end_groups in (False, True))
-            end_groups = whole > 2 * ends
+            end_groups = whole > max(2 * ends, _CHEAP_SIMULATION)
             if (cost := ends if end_groups else whole) <= left and problem.shape.elements < 2**21:
                 left -= cost
                 yield Template(problem, mode=Mode.SANITIZED, end_groups=end_groups)
@@ -196,7 +203,8 @@ class SearchedLayers:
         m, n, _ = self._tile
         shapes = [Shape(m + 1, 2, 2), Shape(2, n + 1, 2), Shape(301, 299, 3, 2)]
         vectors = [Shape(3, 1, 131), Shape(1, 3, 131)]
-        general = [Problem(shape, self._dtype, **SUMMABLE) for shape in (*shapes, *vectors)]
+        aligned = [Shape(4, 272, 4), Shape(272, 4, 4), Shape(4, 4, 272)]  # where kernels cast pointers to vectors
+        general = [Problem(shape, self._dtype, **SUMMABLE) for shape in (*shapes, *vectors, *aligned)]
         return self._simulated(
             [*general, *(path[turn] for turn in range(3) for path in self._paths if turn < len(path))]
         )

@@ -97,7 +97,8 @@ class Blocked(SplitStrategy):
 
     def obstacle(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         rows, columns, grid = self._cut(device, problem.shape, self.space.settings(config))
-        if not device.has_fast_cores and rows * columns * grid.depth > _MOST_ON_ONE_LANE:
+        has_watchdog = not device.has_fast_cores and device.kind != "simulator"
+        if has_watchdog and rows * columns * grid.depth > _MOST_ON_ONE_LANE:
             return "blocked is for CPUs: here one work-item would run for so long that the driver might end it"
         return super().obstacle(device, problem, config)
 

@@ -41,7 +41,8 @@ def calls_of(case: Case, deterministic: bool, seed: int) -> list[Call]:
 
 def shared_buffers(problem: Problem, in_place: bool) -> dict[str, str]:
     """The operands that have no buffer of their own, and whose they use."""
-    return ({"c": "d"} if in_place else {}) | ({"b": "a"} if problem.one_buffer else {})
+    taller, shorter = problem.taller_and_shorter
+    return ({"c": "d"} if in_place else {}) | ({shorter: taller} if problem.one_buffer else {})
 
 
 class Operands:
