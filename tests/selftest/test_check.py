@@ -1,5 +1,6 @@
 """`gemmref check` and `gemmref case`, as a user runs them."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from manifests import WRONG, tiled, write_manifest
 
-from gemmref.cli.main import main
 from gemmref.core.case import Case, Inputs, Job, Mode
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
@@ -24,15 +24,6 @@ from gemmref.subjects.catalog import load_subject
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 needs_sanitizer = pytest.mark.skipif(not find_sanitizer(), reason="Oclgrind is not installed")
-
-
-@pytest.fixture
-def gemmref(capsys):
-    def run(*arguments):
-        code = main(list(map(str, arguments)))
-        return code, "".join(capsys.readouterr())
-
-    return run
 
 
 @needs_sanitizer
@@ -85,6 +76,65 @@ def test_nothing_run_is_never_a_pass(gemmref, tmp_path):
     code, output = gemmref("check", write_manifest(tmp_path, "vast", tiled(SIDE=1024)), "--no-sanitizer")
     assert code == 3
     assert "the work-group is larger than the device allows" in output
+
+
+def test_keep_going_groups_the_failures(gemmref, tmp_path):
+    keys = tiled(keys={"requires": ["m < 20", "n < 20", "k < 20", "batch == 1"]}, READS_C="true", K_END="k - (m == 9)")
+    code, output = gemmref("check", write_manifest(tmp_path, "x", keys), "--keep-going", "--no-sanitizer")
+    assert (code, "more fail the same check" in output) == (1, True), output
+    assert all(layer in output.splitlines()[-1] for layer in ("edges", "scalars", "probes", "data"))
+
+
+def test_a_budget_buys_a_search(gemmref, tmp_path):
+    """A wrong result ends it, so the budget can be generous."""
+    (tmp_path / "late.py").write_text(
+        "from gemmref.subjects.function import FunctionSubject\ncalls = []\n"
+        "def gemm(a, b, c, alpha, beta):\n    calls.append(0)\n"
+        "    return alpha * (a @ b) + (beta * c if beta else 0) + (len(calls) > 1800)\n"
+        "SUBJECT = FunctionSubject('late', gemm)\n"
+    )
+    code, output = gemmref("check", tmp_path / "late.py", "--budget", 200)
+    assert (code, bool(re.search(r"search +\d+ passed, 1 failed", output))) == (1, True), output
+
+
+def test_a_layer_that_cannot_apply_says_so_and_the_rows_add_up(gemmref, tmp_path):
+    keys = tiled(keys={"requires": ["m == 8", "n == 8", "k == 8", "batch == 1"]})
+    for subject in ([write_manifest(tmp_path, "x", keys)], ["reshape_lhs", "--config", "2,3,2,0,0", "--dtype", "f32"]):
+        code, output = gemmref("check", *subject)
+        rows = dict(re.findall(r"^  (\D+?) +(\d+) passed", output, re.MULTILINE))
+        assert (code, rows.keys() & {"long axes", "activations", "edges"}) == (0, set()), output
+        assert f": {sum(map(int, rows.values()))} cases passed" in output
+
+
+def test_a_config_for_no_selected_type_is_refused(gemmref):
+    code, output = gemmref("check", "native", "--config", "4,4,4", "--config", "4,8,4,1", "--dtype", "f32")
+    assert (code, "4.8.4.1 is for no selected type" in output) == (2, True), output
+
+
+def test_the_result_of_the_timed_calls_is_checked(gemmref, tmp_path):
+    (tmp_path / "lazy").mkdir()
+    lazy = write_manifest(tmp_path / "lazy", "lazy", tiled(INSIDE="i < m && j < n && !isfinite(c[AT_C])"))
+    code, output = gemmref("ab", write_manifest(tmp_path, "x", tiled()), lazy, "--shapes", "16,16,16")
+    assert (code, "changed inputs check failed" in output, "faster" in output) == (1, True, False), output
+
+
+def test_bench_goes_on_past_a_shape_that_a_kernel_excludes(gemmref, tmp_path):
+    (tmp_path / "shapes.csv").write_text("8,8,9\n8,8,8\n")
+    path = write_manifest(tmp_path, "x", tiled(keys={"requires": ["k % 8 == 0"]}))
+    code, output = gemmref("bench", path, "numpy", "--shapes", tmp_path / "shapes.csv", "--seconds", 0.01)
+    assert (code, "k % 8 == 0" in output, "without 1 of 2 shapes" in output) == (0, True, True), output
+
+
+def test_the_command_repeats_a_fault_that_needs_the_call_before(gemmref, tmp_path):
+    (tmp_path / "sticky.py").write_text(
+        "from gemmref.subjects.function import FunctionSubject\nseen = []\n"
+        "def gemm(a, b, c, alpha, beta):\n    seen.append(a.shape[1])\n"
+        "    return alpha * (a @ b) + (beta * c if beta else 0) + (seen[-2:] == [16, 15])\n"
+        "SUBJECT = FunctionSubject('sticky', gemm)\n"
+    )
+    code, output = gemmref("check", tmp_path / "sticky.py")
+    assert (code, "something is kept between calls" in output) == (1, True), output
+    assert gemmref(*shlex.split(output.partition("To repeat it:\n")[2].splitlines()[0])[1:])[0] == 1
 
 
 def test_a_build_error_shows_the_users_file_and_line(gemmref, tmp_path):

@@ -8,7 +8,7 @@ from gemmref.cli.main import main
 from gemmref.core.device import DeviceInfo
 from gemmref.core.errors import UsageError
 from gemmref.core.record import Change, DeviceRun, Run, Verdict, save_run
-from gemmref.core.result import Errors, Result, Samples, Status
+from gemmref.core.result import Check, Clock, Errors, Result, Samples, Status
 from gemmref.gate.accuracy import compare_accuracy
 from gemmref.gate.gate import Gate
 from gemmref.gate.policy import Policy, Threshold, load_policy
@@ -222,3 +222,68 @@ def test_a_wrong_gate_file_names_the_cause(tmp_path, text, cause):
     (tmp_path / "gate.toml").write_text(text)
     with pytest.raises(UsageError, match=cause):
         load_policy(tmp_path / "gate.toml")
+
+
+def test_times_from_different_clocks_are_not_compared():
+    run = record(1, cases=1)
+    times = run.devices[0].benchmarks[0].times
+    times[:] = [Samples(each.seconds, clock=Clock.HOST) for each in times]
+    assert gated(record(0, cases=1), run).verdict is Verdict.INCONCLUSIVE
+
+
+@pytest.mark.parametrize("times", [[], [Samples([0.0])] * 5])
+def test_a_record_without_its_times_fails_and_is_no_baseline(tmp_path, gemmref, times):
+    run = record(1)
+    run.devices[0].benchmarks[3].times[:] = times
+    save_run(record(0), tmp_path / "whole.json")
+    save_run(run, tmp_path / "untimed.json")
+    for files, expected in ((("whole", "untimed"), 1), (("untimed", "whole"), 2)):
+        code, output = gemmref("compare", *(tmp_path / f"{name}.json" for name in files))
+        assert (code, "missing or 0" in output, case(3) in output) == (expected, True, True), output
+
+
+def test_a_run_narrowed_to_one_of_its_subjects_passes_and_says_so():
+    selection = {"subjects": "native tiled"}
+    run = gated(record(0, selection=selection), record(1, selection=selection | {"keywords": "native"}))
+    assert (run.verdict, "all of tiled" in run.left_out) == (Verdict.PASSED, True)
+
+
+def test_compare_names_a_failed_case_and_gives_the_command_for_a_slow_one(tmp_path, gemmref):
+    run = record(1, {2: 1.5})
+    run.devices[0].validations.append(Result("native/4.4.4/f32/1x2x3/exact", Status.FAILED, Check.EXACT))
+    save_run(record(0), tmp_path / "base.json")
+    save_run(run, tmp_path / "new.json")
+    code, output = gemmref("compare", tmp_path / "base.json", tmp_path / "new.json")
+    assert (code, "1x2x3/exact" in output, f"gemmref case {case(2)} " in output) == (1, True, True), output
+
+
+def test_a_known_failure_that_was_not_selected_is_not_stale(tmp_path):
+    (tmp_path / "gate.toml").write_text('[[known_failure]]\ncase = "tiled/*"\nreason = "a driver fault"\n')
+    run = record(0, selection={"subjects": "native"})
+    conclude(run, load_policy(tmp_path / "gate.toml"), finished=True)
+    assert run.notes == []
+
+
+def test_slow_cores_do_not_excuse_a_gross_slowdown():
+    def on_a_cpu(seed, factor, transfer):
+        run = record(seed, {0: factor}, cases=1, device=DeviceInfo("A CPU", kind="cpu"))
+        times = run.devices[0].benchmarks[0].times
+        times[:] = [Samples(each.seconds, core_transfer=transfer) for each in times]
+        return run
+
+    assert changes(gated(on_a_cpu(0, 1, 1e-3), on_a_cpu(1, 4.94, 3e-3))) == [Change.SLOWER]
+
+
+def test_a_drivers_version_in_its_name_makes_no_other_device():
+    old, new = (DeviceInfo(f"llvmpipe (LLVM {version}, 256 bits)", "Mesa") for version in ("15.0.6", "19.1.7"))
+    assert old.identity == new.identity
+
+
+def test_a_changed_source_brings_other_cases_and_none_is_missing():
+    def validated(seed, shape, digest):
+        run = record(seed, sources={"native": digest})
+        run.devices[0].validations.append(Result(f"native/4.4.4/f32/{shape}/exact", Status.PASSED))
+        return run
+
+    assert gated(validated(0, "1x2x3", "old"), validated(1, "4x5x6", "new")).verdict is Verdict.PASSED
+    assert gated(validated(0, "1x2x3", "old"), validated(1, "4x5x6", "old")).verdict is Verdict.FAILED

@@ -60,11 +60,6 @@ GROUP = {groups}
 SHAPES = ["--shape", "20,12,16", "--shape", "8,8,8"]
 
 
-@pytest.fixture(autouse=True)
-def own_locks(tmp_path, monkeypatch):
-    monkeypatch.setenv("GEMMREF_LOCK_DIR", str(tmp_path))
-
-
 def manifest(folder, faults, groups=(4,)):
     (folder / "faulty.cl").write_text(SOURCE)
     (folder / "faulty.toml").write_text(MANIFEST.format(faults=list(faults), groups=list(groups)))

@@ -1,0 +1,175 @@
+"""Devices unlike the one at hand: described ones, and the real one with its limits lowered or its clock changed."""
+
+import ctypes
+import shutil
+import subprocess
+import sys
+import time
+
+import msgspec
+import pytest
+from manifests import tiled, write_manifest
+from suite import BIN, write_kernel
+
+from gemmref.core.case import Case, Job
+from gemmref.core.device import DeviceInfo
+from gemmref.core.dtypes import DType
+from gemmref.core.problem import Problem, Shape
+from gemmref.core.result import Check, CheckFailed, Clock, Status, Unchecked
+from gemmref.device.backend import CallTime
+from gemmref.opencl import pocl
+from gemmref.opencl.backend import OpenCLBackend
+from gemmref.opencl.runtime import Recipe, Runtime
+from gemmref.runner.capacity import is_large, unsupported
+from gemmref.runner.discovery import find_device
+from gemmref.runner.process import DeviceProcess
+from gemmref.runner.runner import Runner
+from gemmref.runner.settings import RunSettings
+from gemmref.selection.described import MALI_G76
+from gemmref.subjects.auto import choose
+from gemmref.subjects.catalog import load_subject
+
+
+def job(case_id):
+    case = Case.parse(case_id)
+    return Job(case.subject, case)
+
+
+def command(*arguments, **variables):
+    environment = {"PATH": "/usr/bin:/bin", **variables}
+    done = subprocess.run([BIN / "gemmref", *arguments], env=environment, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("misread", [lambda _: 1e-9, lambda seconds: seconds / 42, lambda seconds: 42 * seconds])
+def test_a_wrong_clock_is_not_used(misread):
+    class Misreading(OpenCLBackend):
+        def time(self, *arguments):
+            return [CallTime(misread(call.seconds), {}) for call in super().time(*arguments)]
+
+    assert Misreading(find_device("cpu")).clock is Clock.HOST
+
+
+def test_no_kernel_calls_fma_where_it_may_be_slow():
+    """`a * b + c` is fused wherever that is fast."""
+    for name in ("native", "reshaped", "tiled", "skinny", "blocked"):
+        subject = load_subject(name)
+        assert not {"fma(", "mad("} & {word for word in ("fma(", "mad(") if f" {word}" in _code(subject.text)}
+
+
+def _code(text):
+    return "\n".join(line.partition("//")[0] for line in text.splitlines())
+
+
+def test_devices_shows_what_was_measured_and_why_a_driver_is_idle(tmp_path):
+    (tmp_path / "vendor.icd").write_text("libvendor-absent.so\n")
+    code, output = command("devices", OCL_ICD_VENDORS=str(tmp_path))
+    assert code == 2, output
+    assert all(words in output for words in ("measured: its clock", "a * b + c is", "libvendor-absent.so"))
+    for device, expected in (("0", 2), ("1", 2), ("cpu", 0)):
+        code, output = command(
+            "case", "native/4.4.4/f32/3x3x3/exact", "--device", device, OCL_ICD_VENDORS=str(tmp_path)
+        )
+        assert code == expected, output
+
+
+def test_discovery_needs_no_constant_that_macos_lacks():
+    script = "import pyopencl; del pyopencl.device_info.IMAGE_PITCH_ALIGNMENT\n"
+    script += "from gemmref.opencl import devices; devices.IMAGE_FROM_BUFFER = 'cl_khr_byte_addressable_store'\n"
+    assert subprocess.run([sys.executable, "-c", f"{script}assert devices.describe_all()"]).returncode == 0
+
+
+def test_a_linker_that_lacks_its_libraries_is_named_before_any_case(tmp_path):
+    (tmp_path / "ld").write_text(f'#!/bin/sh\nexec {shutil.which("ld")} -lc_absent "$@"\n')
+    (tmp_path / "ld").chmod(0o755)
+    arguments = ("check", "native", "--device", pocl.EMBEDDED_DRIVER)
+    code, output = command(*arguments, PATH=str(tmp_path), POCL_CACHE_DIR=str(tmp_path))
+    assert (code, "libc6-dev" in output, "check failed" in output) == (2, True, False), output
+
+
+def test_a_work_group_past_the_kernels_limit_is_unsupported_and_auto_gives_way(monkeypatch):
+    """The device is described as a GPU that takes large work-groups, and then refuses them."""
+    monkeypatch.setenv("POCL_MAX_WORK_GROUP_SIZE", "32")
+    device = msgspec.structs.replace(find_device(pocl.EMBEDDED_DRIVER), kind="gpu", vector_width=1, name="A GPU")
+    with Runner(device, RunSettings()) as runner:
+        refused = runner.validate(job("tiled/64.64.16.8.4.1.0/f32/70x70x70/exact"))
+        assert (refused.status, "work-group" in refused.message) == (Status.UNSUPPORTED, True), refused
+        result = runner.validate(job("auto/default/f32/70x70x70/exact"))
+        assert (result.status, result.chosen.partition("/")[0]) == (Status.PASSED, "native"), result
+
+
+def test_a_board_that_shares_its_memory_runs_large_cases_alone_or_not_at_all():
+    memory = dict.fromkeys(("host_memory", "global_memory", "max_allocation"), 8 << 30)
+    board = DeviceInfo("A board", shares_memory=True, **memory)
+    small, large, vast = (job(f"native/4.4.4/f32/{size}x{size}x64/exact") for size in (64, 8000, 20000))
+    assert (is_large(board, small), is_large(board, large), unsupported(board, large)) == (False, True, None)
+    assert "too little memory" in unsupported(board, vast)
+
+
+def test_the_hosts_own_lack_of_memory_is_no_crash():
+    with DeviceProcess(None) as process, pytest.raises(Unchecked, match="host ran out of memory"):
+        process.call(30, bytearray, 1 << 50)
+
+
+def test_a_gpu_gets_no_long_work_item_and_a_mali_no_local_memory():
+    assert "for CPUs" in unsupported(DeviceInfo("A GPU", local_memory=1 << 20), _long_blocked_case())
+    shapes = (Shape(1, 1000, 1000), Shape(500, 500, 500), Shape(3000, 64, 64, 4))
+    chosen = {choose(MALI_G76, Problem(shape)).strategy for shape in shapes}
+    assert chosen <= {"native", "reshaped", "reshaped_rhs_only"}
+
+
+def _long_blocked_case():
+    config = load_subject("blocked").configs("quick")[0]
+    return Job("blocked", Case("blocked", config, Problem(Shape(512, 512, 4096))))
+
+
+def test_each_type_has_its_own_subnormals_and_rounding():
+    device = DeviceInfo("A phone", subnormals=False, half_subnormals=True, rounds_toward_zero=frozenset({DType.F16}))
+    half, single = device.arithmetic(DType.F16), device.arithmetic(DType.F32)
+    assert (half.flushes_subnormals, half.truncates, single.flushes_subnormals, single.truncates) == (0, 1, 1, 0)
+
+
+def test_a_patch_that_does_not_apply_is_an_error():
+    with pytest.raises(CheckFailed, match="no 'absent' to replace") as raised:
+        Runtime.open(find_device("cpu")).program(Recipe("kernel void f(void) {}", patch=(("absent", "x"),)))
+    assert raised.value.check is Check.BUILD
+
+
+def test_compiling_has_its_own_limit(gemmref, tmp_path):
+    (tmp_path / "ld").write_text(f'#!/bin/sh\n/bin/sleep 1.5\nexec {shutil.which("ld")} "$@"\n')
+    (tmp_path / "ld").chmod(0o755)
+    subject = load_subject(str(write_kernel(tmp_path, finish=f"sum += 0 * {time.time_ns()}L")))  # in no cache
+    slow, device = Job(subject.spec, Case("plain", (), Problem(Shape(3, 3, 3)))), find_device(pocl.EMBEDDED_DRIVER)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))
+        with Runner(device, RunSettings(build_timeout=1)) as runner:
+            result = runner.validate(slow)
+            assert (result.status, "compiler" in result.message) == (Status.UNCHECKED, True), result
+        with Runner(device, RunSettings(timeout=1)) as runner:
+            assert runner.validate(slow).status is Status.PASSED
+
+
+@pytest.mark.parametrize(
+    ("code", "words"), [("half h = 1.0h", "cl_khr_fp16"), ("int lanes = get_sub_group_size()", "sub-groups")]
+)
+def test_a_missing_feature_is_named_and_is_no_failure(gemmref, tmp_path, code, words):
+    path = write_manifest(tmp_path, "x", tiled(ON_ENTRY=code))
+    found, output = gemmref("check", path, "--device", pocl.EMBEDDED_DRIVER)
+    assert (found, words in output.splitlines()[-1], "intel-opencl-rt" in output) == (3, True, True), output
+
+
+def test_the_sanitizer_builds_code_that_only_asks_for_opencl_3(gemmref, tmp_path):
+    path = write_manifest(
+        tmp_path, "x", tiled(keys={"options": "-cl-std=CL3.0"}, ON_EXIT="volatile float x = b[k * n]")
+    )
+    code, output = gemmref("case", "x/default/f32/3x3x3/exact/sanitized", "--kernel", path)
+    assert (code, "B, 4 bytes past its end" in output) == (1, True), output
+
+
+def test_only_the_word_that_names_an_unknown_cpu_is_replaced():
+    texts = [ctypes.create_string_buffer(text) for text in (b"generic thing", b"generic")]
+    struct = (ctypes.c_void_p * 256)(1, 2**63, *map(ctypes.addressof, texts))
+    pocl.replace_name(ctypes.addressof(struct), b"haswell")
+    assert [struct[0], *map(ctypes.string_at, struct[2:4])] == [1, b"generic thing", b"haswell"]
+    with pytest.raises(LookupError):
+        pocl.replace_name(ctypes.addressof(struct), b"haswell")
