@@ -103,7 +103,8 @@ def oracle_cases(
         layers[name] = fit(subject, config, make())
         if name in _SHARED_OUT.get(scope.depth, ()):
             layers[name] = layers[name][0 if name == SANITIZER else scope.rank % _SHARE :: _SHARE]
-    layers[SANITIZER] += fit(subject, config, searched.sanitizer())
+    if scope.depth >= Depth.FIRST_CONFIG:
+        layers[SANITIZER] += fit(subject, config, searched.sanitizer())
     if not layers[SANITIZER] and (taken := list(itertools.chain(*layers.values()))):
         layers[SANITIZER] = [min(taken, key=lambda case: case.problem.shape.flops or 2**64).but(mode=Mode.SANITIZED)]
     if subject.backend != OPENCL:

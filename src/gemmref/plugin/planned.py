@@ -1,5 +1,6 @@
 """Gives the suite's tests their planned cases, and sends each test's results along with its report."""
 
+import gc
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -73,6 +74,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             own.append(item)
     items[:] = [*own, *(item for group in programs.values() for item in group), *timed]
     suite_session(config).to_time = list(timed.values())
+    gc.freeze()  # or every full collection would walk through all the tests
 
 
 @pytest.hookimpl(wrapper=True)

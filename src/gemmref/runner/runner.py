@@ -17,7 +17,7 @@ from gemmref.worker import jobs
 from gemmref.worker.jobs import Reply
 
 _HANGS_TO_GIVE_UP = 3
-_PROGRAMS_IN_A_PROCESS = 12  # PoCL keeps some 10 MB for each, so the process is then replaced
+_PROGRAMS_IN_A_PROCESS = 24  # PoCL keeps some 10 MB for each, so the process is then replaced
 _REMEMBERED = 8  # earlier cases, of which one may have set a failure up
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gemmref.core.case import Case, Job
 from gemmref.core.device import DeviceInfo
@@ -11,12 +12,12 @@ from gemmref.device.memory import Region, describe_access
 from gemmref.runner.capacity import unsupported
 from gemmref.runner.discovery import SIMULATOR_LIMITS, find_sanitizer
 from gemmref.runner.process import DeviceProcess
-from gemmref.runner.settings import RunSettings
+from gemmref.runner.settings import BASE_TIMEOUT, RunSettings
 from gemmref.worker import jobs
-from gemmref.worker.jobs import Reply
 
 VARIABLES = {**SIMULATOR_LIMITS, "OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "3", "OCLGRIND_NUM_THREADS": "1"}
-UNOPTIMISED = "-cl-opt-disable"
+# Inlining a function with restrict pointers leaves an intrinsic that Oclgrind lacks.
+UNOPTIMISED = "-cl-opt-disable -Drestrict= -D__restrict= -D__restrict__="
 _REPORT = re.compile(r"^\S.*\n\s+Kernel: .*(\n[ \t].*)*", re.MULTILINE)
 _GLOBAL_ADDRESS = re.compile(r"(?:of size (\d+) )?at global memory address (0x[0-9a-f]+)")
 # Oclgrind names the right line, but quotes another: it ignores #line when it looks up the text.
@@ -56,15 +57,18 @@ class Sanitizer:
             self._processes[options] = settings.process(simulator, False, **VARIABLES, OCLGRIND_BUILD_OPTIONS=options)
         case, process = job.case, self._processes[options]
         try:
-            reply = process.call(settings.timeout_for(case.problem.shape), jobs.validate, job, settings.seed)
+            result = process.call(settings.timeout_for(case.problem.shape), jobs.validate, job, settings.seed).result
         except CaseStopped as stopped:
-            reply = Reply(stopped.result(case.id))
+            result = stopped.result(case.id)
         except UsageError as error:  # such as a vendor's build option
             return _unchecked(case, "Oclgrind cannot build the kernel", str(error))
-        result, (reports, fatal, cause) = reply.result, process.output.partition("OCLGRIND FATAL ERROR")
+        reports, fatal, cause = process.output.partition("OCLGRIND FATAL ERROR")
         if report := _REPORT.search(reports):
+            regions: list[Region] = []
+            with suppress(CaseStopped):
+                regions = process.call(BASE_TIMEOUT, jobs.last_regions)
             process.close()  # it counts its reports, and stops making them
-            return CheckFailed(Check.SANITIZER, _readable(report[0], reply.regions)).result(case.id)
+            return CheckFailed(Check.SANITIZER, _readable(report[0], regions)).result(case.id)
         if fatal:
             return _unchecked(case, "Oclgrind cannot simulate the kernel", cause.partition("\n")[2])
         if result.check in _VERBS or not result.ran:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from gemmref.core.case import Inputs, Job
@@ -16,11 +15,12 @@ from gemmref.subjects.reshape import Reshape
 from gemmref.worker.layout import check_layout
 from gemmref.worker.trial import Trial
 
+_last_simulated: list[Guards] = []
+
 
 class Reply(NamedTuple):
     result: Result
     output: Array | None = None  # if it was asked for, and the kernel got so far
-    regions: tuple[Region, ...] = ()  # of a sanitized case, whose reports give only addresses
 
 
 def attempt(backend: Backend, job: Job, checks: Callable[[], Errors | None]) -> Result:
@@ -41,6 +41,7 @@ def validate(backend: Backend, job: Job, seed: int, with_output: bool = False) -
     guards = Guards(backend, case.fence)
     if backend.device.kind == "simulator":  # Oclgrind reads it at each launch
         os.environ["OCLGRIND_QUICK"] = str(int(case.end_groups))
+        _last_simulated[:] = [guards]
 
     def check_gemm() -> Errors | None:
         nonlocal output
@@ -61,10 +62,13 @@ def validate(backend: Backend, job: Job, seed: int, with_output: bool = False) -
         result = attempt(backend, job, lambda: check_layout(backend, guards, checkable, case, seed))
     else:
         result = with_choice(backend, job, attempt(backend, job, check_gemm))
-    regions: list[Region] = []
-    with suppress(CaseStopped), backend.blaming():
-        regions = guards.regions() if backend.device.kind == "simulator" else []
-    return Reply(result, output, tuple(regions))
+    return Reply(result, output)
+
+
+def last_regions(backend: Backend) -> list[Region]:
+    """The buffers of the last sanitized case, since Oclgrind's reports give only addresses."""
+    with backend.blaming():
+        return [region for guards in _last_simulated for region in guards.regions()]
 
 
 def be_ready(backend: Backend) -> None:
