@@ -1,4 +1,4 @@
-"""Verifies that a run was timed by the host's clock if the device's own events last 1 ns, and by the device's if not."""
+"""Verifies that a run used the host's clock if the device's own events last 1 ns, and the device's if not."""
 
 import sys
 from pathlib import Path

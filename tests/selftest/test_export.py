@@ -46,7 +46,7 @@ def test_right_cases_pass(repro):
     ("keys", "case", "code", "words"),
     [
         (WRONG["ignores_ldb"][0], "f32/3x3x3/exact/padded", 1, "elements are wrong"),
-        (WRONG["undeclared_truncation"][0], "f32/48x64x257/random", 1, "of z is"),
+        (WRONG["undeclared_truncation"][0], "f32/48x64x16/random", 1, "of z is"),
         (WRONG["writes_before_the_start"][0], "f32/3x3x3/exact", 1, "was written"),
         (tiled(ON_EXIT="volatile float x = b[k * ldb]"), "f32/8x8x8/exact", 1, "byte 256 of b was read"),
         (WRONG["no_barrier_after_use"][0], "f32/8x8x17/exact/sanitized", 1, "data race"),

@@ -63,9 +63,12 @@ def test_right_kernels_pass_and_wrong_ones_fail_beside_plain_tests(project):
     (project / "test_own.py").write_text(OWN_TESTS)
     code, output = run_pytest(project, "-n", "2")
     cases = list(ElementTree.parse(project / "junit.xml").iter("testcase"))
-    assert (code, [case.get("name") for case in cases if len(case)]) == (1, ["test_wrong[33x20x17]"]), output
+    assert (code, [case.get("name") for case in cases if case.findall("failure")]) == (1, ["test_wrong[33x20x17]"]), (
+        output
+    )
     assert {"test_plain", "test_wrong[32x32x32]", "test_my_gemm_is_right[33x20x17]"} < {x.get("name") for x in cases}
     assert "gemmref case my_gemm/16/f32/33x20x17/random/alpha:0.5/beta:2 --kernel" in output
+    assert "1 failed, 11 passed" in output
     assert not (project / "artifacts").exists()
 
 

@@ -64,7 +64,7 @@ def test_any_text_can_be_read(tokens):
     [
         ("data", {"INSIDE": "i < m && j < n && (k < 9 || a[i * lda] != 0 || a[i * lda + 5] != 0)"}, Check.EXACT),
         ("data", {"INSIDE": "i < m && j < n && (beta != 0 || c[AT_C] != 0)"}, Check.EXACT),
-        ("data", {"K_END": "a == b && m != n ? k - 1 : k"}, Check.EXACT),
+        ("data", {"SCALED": "a == b && m != n ? 0 : alpha * sum"}, Check.EXACT),
         ("guard pages", {"ON_EXIT": "if (n > 60) { volatile float x = b[(k - 1) * ldb + j + 1]; }"}, Check.STRAY_READ),
         ("guard pages", {"ON_EXIT": "if (m > 60) { volatile float x = a[-1]; }"}, Check.STRAY_READ),
     ],

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,11 @@ _MOST_PATHS, _PROBLEMS_ON_A_PATH = 200, 48
 _SCALARS = {"alpha": (1.0, 1.0, -0.5, 2.0, -1.0, 0.0), "beta": (0.0, 0.0, 2.0, 1.0, 0.5, -1.0)}
 _AXES = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n")}
 _PADS = [f"{field}_{operand}" for operand in _AXES for field in Placement._fields]
+
+
+class Paths(NamedTuple):
+    every: list[Path]  # the most telling first
+    essential: int  # so many of the first show each condition both ways
 
 
 def _draw(sizes: Sequence[int], count: int, rng: np.random.Generator) -> dict[str, Array]:
@@ -83,8 +88,8 @@ def find_paths(
     most_cost: float,
     count: int,
     rng: np.random.Generator,
-) -> list[Path]:
-    """Among `count` problems, of which `cost(m, n, k, batch)` rules some out. The most telling paths come first."""
+) -> Paths:
+    """Among `count` problems, of which `cost(m, n, k, batch)` rules some out."""
     pool = _draw(sizes, count, rng)
     stored = 1.0 * pool["batch"] * sum(_as_kernels_see(pool)[f"stride_{operand}"] for operand in _AXES)
     costs = cost(*(pool[axis] for axis in Shape._fields)) + stored / 1e6
@@ -100,26 +105,27 @@ def find_paths(
 
     codes = outcomes(pool)
     firsts = np.sort(np.unique(codes, return_index=True)[1])
-    firsts = firsts[_most_telling(codes[firsts], len(telling))]
+    essential = _most_telling(codes[firsts], len(telling), most_together=1)
+    chosen = _most_telling(codes[firsts], len(telling), most_together=3 if len(telling) <= 24 else 2)
+    firsts = firsts[list(dict.fromkeys([*chosen, *range(len(firsts))]))[:_MOST_PATHS]]
     paths = [[each] for each in _problems(_made_ragged(_rows(pool, firsts), outcomes), dtype)]
     for path, first in zip(paths, firsts, strict=True):
         members = np.flatnonzero((codes == codes[first]) & (costs <= 3 * costs[first] + 4))
         extremes = [members[pick(pool[axis][members])] for axis in "mnk" for pick in (np.argmax, np.argmin)]
         drawn = rng.permutation(members)[: min(_PROBLEMS_ON_A_PATH, 4 * _MOST_PATHS // len(paths))]
         path += _problems(_rows(pool, list(dict.fromkeys([*drawn[:1], *extremes, *drawn]))), dtype)
-    return paths
+    return Paths(paths, len(essential))
 
 
-def _most_telling(codes: Array, conditions: int) -> list[int]:
-    """Indices that show each condition both ways, the rarest first; then each two of them; then each three."""
+def _most_telling(codes: Array, conditions: int, most_together: int) -> list[int]:
+    """Indices that show each condition both ways, the rarest first; then each two of them, and so on."""
     bits = [1 << bit for bit in range(conditions)]
     bits.sort(key=lambda bit: -abs(np.count_nonzero(codes & bit) - len(codes) / 2))
     chosen: list[int] = []
-    for together in itertools.chain(*(itertools.combinations(bits, size) for size in (1, 2, 3))):
+    for together in itertools.chain(*(itertools.combinations(bits, size + 1) for size in range(most_together))):
         if len(chosen) >= min(_MOST_PATHS, len(codes)):
             break
-        if len(together) < 3 or conditions <= 24:
-            values, at = np.unique(masked := codes & sum(together), return_index=True)
-            shown = set(masked[chosen].tolist())
-            chosen += [index for value, index in zip(values.tolist(), at.tolist(), strict=True) if value not in shown]
-    return list(dict.fromkeys([*chosen, *range(len(codes))]))[:_MOST_PATHS]
+        values, at = np.unique(masked := codes & sum(together), return_index=True)
+        shown = set(masked[chosen].tolist())
+        chosen += [index for value, index in zip(values.tolist(), at.tolist(), strict=True) if value not in shown]
+    return chosen

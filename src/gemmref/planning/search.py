@@ -16,7 +16,7 @@ from gemmref.core.case import Fence, Inputs, Leftover, Mode
 from gemmref.core.dtypes import DType
 from gemmref.core.problem import PADDED, Placement, Problem, Shape, ceil_div, round_up
 from gemmref.planning.conditions import Conditions
-from gemmref.planning.paths import Path, find_paths
+from gemmref.planning.paths import Path, Paths, find_paths
 from gemmref.planning.template import EXACT_SCALARS, GENERIC, SUMMABLE, Template
 from gemmref.subjects.subject import Tile
 
@@ -30,7 +30,7 @@ _ALIGNED_PADS = {"a": Placement(16, 32, 64), "b": Placement(32, 16, 48), "c": Pl
 # What a thorough search may cost, in the milliseconds of `_cost`.
 _PATHS, _SAMPLED, _LARGEST_CASE, _LARGEST_PATH, _SIMULATED = 1200, 500, 40, 400, 2500
 
-_CHEAP_SIMULATION = 80
+_SIMULATED_ESSENTIALS, _CHEAP_SIMULATION = 12_000, 80
 
 _read = lru_cache(maxsize=16)(Conditions)
 
@@ -154,13 +154,13 @@ class SearchedLayers:
         numbers |= {size * count for size in self._tile for count in (1, 2, 3, 4)}
         return sorted({size for number in numbers for size in (number - 1, number, number + 1) if 0 < size < 2**17})
 
-    def _find_paths(self, rng: random.Random) -> list[Path]:
+    def _find_paths(self, rng: random.Random) -> Paths:
         pool = int(24_000 * min(max(self._effort, 0.05), 1))
         generator, largest = np.random.default_rng(rng.getrandbits(64)), _LARGEST_PATH * self._effort + 3
         return find_paths(_read(self._source), self._sizes, self._dtype, self._cost, largest, pool, generator)
 
     @cached_property
-    def _paths(self) -> list[Path]:
+    def _paths(self) -> Paths:
         return self._find_paths(self._rng("pool"))
 
     def _through(self, paths: list[Path], rng: random.Random) -> Iterator[Template]:
@@ -171,7 +171,7 @@ class SearchedLayers:
                 yield template._replace(fence=Fence.END, flush=True) if turn == 1 else template
 
     def paths(self) -> Iterator[Template]:
-        return self._within(_PATHS, self._through(self._paths, self._rng("paths")))
+        return self._within(_PATHS, self._through(self._paths.every, self._rng("paths")))
 
     def _samples(self, rng: random.Random) -> Iterator[Template]:
         def size() -> int:
@@ -188,9 +188,9 @@ class SearchedLayers:
     def sampled(self) -> Iterator[Template]:
         return self._within(_SAMPLED, self._samples(self._rng("sampled")))
 
-    def _simulated(self, problems: Iterable[Problem]) -> Iterator[Template]:
+    def _simulated(self, problems: Iterable[Problem], milliseconds: float = _SIMULATED) -> Iterator[Template]:
         """Past a few work-groups only the first and the last run, so that large M and N cost nothing."""
-        left = _SIMULATED * self._effort
+        left = milliseconds * self._effort
         for problem in problems:
             whole, ends = (self._simulation_cost(problem.shape, end_groups) for end_groups in (False, True))
             end_groups = whole > max(2 * ends, _CHEAP_SIMULATION)
@@ -205,14 +205,16 @@ class SearchedLayers:
         vectors = [Shape(3, 1, 131), Shape(1, 3, 131)]
         aligned = [Shape(4, 272, 4), Shape(272, 4, 4), Shape(4, 4, 272)]  # where kernels cast pointers to vectors
         general = [Problem(shape, self._dtype, **SUMMABLE) for shape in (*shapes, *vectors, *aligned)]
-        return self._simulated(
-            [*general, *(path[turn] for turn in range(3) for path in self._paths if turn < len(path))]
-        )
+        paths, essential = self._paths
+        firsts = [path[0] for path in paths[:essential]]
+        others = (path[turn] for turn in range(3) for path in paths if turn < len(path) and path[turn] not in firsts)
+        yield from self._simulated([*general, *others])
+        yield from self._simulated(firsts, _SIMULATED_ESSENTIALS * min(self._effort, 1))
 
     def further(self, turn: int) -> Iterator[Template]:
         """Another search of the same size as the first, with other draws."""
         rng = self._rng(f"further {turn}")
-        paths = self._find_paths(rng)
+        paths = self._find_paths(rng).every
         yield from self._within(_PATHS, self._through(paths, rng))
         yield from self._within(_SAMPLED * min(turn, 8), self._samples(rng))
         yield from self._simulated(rng.choice(path) for path in rng.sample(paths, len(paths)))
