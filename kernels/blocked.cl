@@ -22,30 +22,39 @@
 #define WANT(address)
 #endif
 
-// RUN elements that may lie apart: along K from (line, k), or else across the lines.
-INLINE Sums gather(const Operand x, const bool along_k, const int line, const int k, const int k_end)
+// RUN elements along K from (row, k) on, which may lie apart.
+INLINE Sums gather(const Operand a, const int row, const int k, const int k_end)
 {
-    if (x.along_k == along_k)
-        return read_run(x, line, k, k_end);
+    if (a.along_k)
+        return read_run(a, row, k, k_end);
     ACC values[RUN];
-    NO_UNROLL for (int i = 0; i < RUN; i++) {
-        const int at_line = line + (along_k ? 0 : i), at_k = k + (along_k ? i : 0);
-        values[i] = adjacent(x, at_line, at_k, k_end) > 0 ? LOAD(1, element(x, at_line, at_k)) : 0;
-    }
+    NO_UNROLL for (int i = 0; i < RUN; i++)
+        values[i] = adjacent(a, row, k + i, k_end) > 0 ? LOAD(1, element(a, row, k + i)) : 0;
     return VLOAD(ACC, RUN, values);
 }
 
-// To [panel][k][run]. B is read row by row, as it lies.
+// To [panel][k][run]. B is read as it lies.
 INLINE void pack_slab(local Sums *slab, const Operand b, const int column, const int panels, const int k, const int depth)
 {
+#if B_ALONG_K
+    for (int line = 0; line < panels * N0; line++)
+        for (int i = 0; i < depth; i += RUN) {
+            ACC values[RUN];
+            VSTORE(ACC, RUN, read_run(b, column + line, k + i, k + depth), values);
+            local ACC *to = (local ACC *)(slab + (line / N0 * depth + i) * RUNS) + line % N0;
+            UNROLL for (int step = 0; step < RUN; step++)
+                if (i + step < depth)
+                    to[step * N0] = values[step];
+        }
+#else
     for (int i = 0; i < depth; i++)
         for (int panel = 0; panel < panels; panel++)
             UNROLL for (int j = 0; j < RUNS; j++) {
                 const int at = column + panel * N0 + j * RUN;
-                if (!B_ALONG_K)
-                    WANT(element(b, at, k + i + 4));
-                slab[(panel * depth + i) * RUNS + j] = gather(b, false, at, k + i, k + depth);
+                WANT(element(b, at, k + i + 4));
+                slab[(panel * depth + i) * RUNS + j] = read_run(b, at, k + i, k + depth);
             }
+#endif
 }
 
 INLINE void pack_rows(local Sums *rows, const Operand a, const int row, const int k, const int depth)
@@ -54,7 +63,7 @@ INLINE void pack_rows(local Sums *rows, const Operand a, const int row, const in
         for (int run = 0; run * RUN < depth; run++) {
             if (A_ALONG_K)
                 WANT(element(a, row + M0 + i, k + run * RUN));
-            rows[i * A_PITCH + run] = gather(a, true, row + i, k + run * RUN, k + depth);
+            rows[i * A_PITCH + run] = gather(a, row + i, k + run * RUN, k + depth);
         }
 }
 
@@ -91,7 +100,7 @@ INLINE void multiply_panel(const Gemm gemm, Sums result[M0][RUNS], const Sources
 
 // `cut` is a work-group's rows and columns, and the length of a stretch. `slab` holds cut.y * cut.z values.
 kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void multiply(const Gemm gemm, const int split_depth, global const T *restrict a, global const T *restrict b,
+void multiply(const Gemm gemm, const int split_depth, global const T *restrict a, RHS_PARAMETERS(b),
               global const C_T *c, global D_T *d, global Sums *partials, const int4 cut, local Sums *slab)
 {
     local Sums rows[M0 * A_PITCH];

@@ -5,14 +5,36 @@
 #pragma once
 #include "epilogue.cl"
 
+#if defined(TYPE_Q8_0) || defined(TYPE_Q4_0)
+#define WEIGHTS  // B is quantised. It lies along K, and only read_run and read_inner_run can read it
+#include "weights.cl"
+#define RHS_PARAMETERS(b) global const uchar *restrict b, global const half *restrict b##_scales
+#define RHS(gemm, b, batch) {0, gemm.b, batch, gemm.n, 1, 1, 1, b, b##_scales}
+#else
+#define RHS_PARAMETERS(b) global const T *restrict b
+#define RHS(gemm, b, batch) {b, gemm.b, batch, gemm.n, B_ALONG_K, B_ALIGNED}
+#endif
+#define LHS(gemm, a, batch) {a, gemm.a, batch, gemm.m, A_ALONG_K, A_ALIGNED}
+
 typedef struct {
     global const T *data;
     Matrix matrix;
     int batch, lines, along_k, aligned;
+#ifdef WEIGHTS
+    int quantised;
+    global const uchar *codes;
+    global const half *scales;
+#endif
 } Operand;
 
-#define LHS(gemm, a, batch) {a, gemm.a, batch, gemm.m, A_ALONG_K, A_ALIGNED}
-#define RHS(gemm, b, batch) {b, gemm.b, batch, gemm.n, B_ALONG_K, B_ALIGNED}
+#ifdef WEIGHTS
+// `k` is a multiple of RUN.
+INLINE Sums dequantise_run(const Operand x, const int line, const int k)
+{
+    const long block = (ulong)(row_start(x.matrix, x.batch, line) + k) / BLOCK;
+    return CODES(RUN)(x.codes, block, k / HALF_BLOCK & 1, k & HALF_BLOCK - 1) * scale_of(x.scales, block);
+}
+#endif
 
 INLINE global const T *element(const Operand x, const int line, const int k)
 {
@@ -29,6 +51,10 @@ INLINE int adjacent(const Operand x, const int line, const int k, const int k_en
 INLINE Sums read_run(const Operand x, const int line, const int k, const int k_end)
 {
     const int count = adjacent(x, line, k, k_end);
+#ifdef WEIGHTS
+    if (x.quantised)
+        return count > 0 ? dequantise_run(x, line, k) : 0;
+#endif
     return x.aligned || RUN > 4 ? load_some(element(x, line, k), count) : load_each(element(x, line, k), count);
 }
 
@@ -37,6 +63,10 @@ INLINE Sums read_run(const Operand x, const int line, const int k, const int k_e
 // dropped, so those may read any line.
 INLINE Sums read_inner_run(const Operand x, const int line, const int k)
 {
+#ifdef WEIGHTS
+    if (x.quantised)
+        return dequantise_run(x, line < x.lines ? line : 0, k);
+#endif
     global const T *from = element(x, line < x.lines ? line : 0, k);
     return x.aligned ? load_aligned(from) : load_each(from, x.along_k ? RUN : x.lines - line);
 }

@@ -78,7 +78,7 @@ INLINE void multiply_tiles(const Gemm gemm, Sums *sums, local const Sums *a, loc
 }
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-void multiply(const Gemm gemm, const int depth, global const T *restrict a, global const T *restrict b,
+void multiply(const Gemm gemm, const int depth, global const T *restrict a, RHS_PARAMETERS(b),
               global const C_T *c, global D_T *d, global Sums *partials)
 {
     local Sums memory[2 * BUFFER > EXCHANGE ? 2 * BUFFER : EXCHANGE];

@@ -68,6 +68,9 @@ def run(args: argparse.Namespace) -> int:
     print(f"{problems[0].dtype} on {device}. Microseconds a call; a ratio above 1 means that {first.label} is faster.")
     if any(each.label == "numpy" for each in contestants) and (forced := os.environ.get("OPENBLAS_CORETYPE")):
         print(f"OPENBLAS_CORETYPE is {forced}, so numpy may not run its fastest kernel.")
+    for contestant, (_, job) in zip(contestants, heats[0], strict=True):
+        if job.case.problem.dtype is not problems[0].dtype:
+            print(f"{contestant.label} runs in {job.case.problem.dtype}.")
     table = _Table([each.label for each in contestants])
     turns = Turns(_TURNS, args.seconds / _TURNS, _MAX_CALLS)
     method = Method(turns, args.seed, across_libraries=True, constant_rhs=args.constant_rhs)

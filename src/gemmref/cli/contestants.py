@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gemmref.core.case import Inputs, Job, Mode
 from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import WEIGHTS, DType
 from gemmref.core.problem import Problem, Shape
 from gemmref.datasets.shapes import parse_shape
 from gemmref.datasets.shipped import find_shapes
@@ -36,7 +36,14 @@ class Contestant(NamedTuple):
         subject = load_subject(spec if has_config else text)
         return cls(text, subject, subject.space.checked(list(map(int, numbers))) if has_config else None)
 
+    @property
+    def unquantised_type(self) -> DType:
+        """In which it runs beside quantised weights, if it has no kernel for those."""
+        return DType.F16 if DType.F16 in self.subject.dtypes else self.subject.dtypes[0]
+
     def job(self, device: DeviceInfo, problem: Problem) -> Job:
+        if problem.dtype in WEIGHTS and problem.dtype not in self.subject.dtypes:
+            problem = problem.but(dtype=self.unquantised_type)
         config = self.config or self.subject.usual_config(device, problem.dtype)
         return Job(self.subject.spec, at_shape(self.subject, config, problem, Inputs.RANDOM).but(mode=Mode.TIMED))
 

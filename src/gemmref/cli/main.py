@@ -11,6 +11,7 @@ from gemmref.core.errors import UsageError
 
 COMMANDS = {
     "run": "run the suite; takes pytest's arguments",
+    "init": "draft a manifest from a kernel's parameters",
     "check": "run the whole oracle on one kernel",
     "case": "run one case again, by its id",
     "bench": "time subjects beside CLBlast, numpy and cuBLAS",

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import DType
+from gemmref.core.encoding import PIXEL
 from gemmref.core.problem import ceil_div, round_up
 
-PIXEL = 4  # elements in an RGBA pixel
 IMAGE_FROM_BUFFER = "cl_khr_image2d_from_buffer"
 
 

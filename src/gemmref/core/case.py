@@ -9,8 +9,20 @@ import msgspec
 
 from gemmref.core.config import Config, config_label
 from gemmref.core.dtypes import DType
+from gemmref.core.encoding import PLAIN, Encoding
 from gemmref.core.errors import UsageError
-from gemmref.core.problem import MAX_SIZE, PADDED, Activation, Function, Placement, Planes, Problem, Quantization, Shape
+from gemmref.core.problem import (
+    MAX_SIZE,
+    OPERANDS,
+    PADDED,
+    Activation,
+    Function,
+    Placement,
+    Planes,
+    Problem,
+    Quantization,
+    Shape,
+)
 
 DEFAULT_SEED = 0
 
@@ -158,7 +170,7 @@ def _integers(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(".")))
 
 
-def _activation(text: str) -> Activation:
+def read_activation(text: str) -> Activation:
     function, *parameters = text.split(":")
     return Activation(Function(function), *map(float, parameters))
 
@@ -171,8 +183,9 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "shared": str,
     "bias": lambda _: True,
     "one_buffer": lambda _: True,
+    **{f"stored_{operand}": Encoding.parse for operand in OPERANDS},
     "planes": lambda text: Planes(*_integers(text)),
-    "activation": _activation,
+    "activation": read_activation,
     "fraction_bits": int,
     "quantization": lambda text: Quantization(*_integers(text)),
 }
@@ -215,5 +228,7 @@ def check_ranges(problem: Problem) -> None:
         raise ValueError("the planes must divide M")
     if set(problem.transposed + problem.shared) - set("abc"):
         raise ValueError("the operands are a, b and c")
+    for operand in (operand for operand in OPERANDS if getattr(problem, f"stored_{operand}") != PLAIN):
+        problem.encoding(operand).check(operand, operand.replace("d", "c") in problem.transposed, problem.dtype)
     if problem.one_buffer and not problem.stores_a_like_b:
         raise ValueError("A and B can be one buffer only if they are stored alike")

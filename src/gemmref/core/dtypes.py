@@ -39,6 +39,9 @@ class DType(StrEnum):
     QS8 = "qs8"
     QS16 = "qs16"
     QASYMM8 = "qasymm8"
+    # As a problem's type, these mean quantised weights in B, and f32 in A, C and D.
+    Q8_0 = "q8_0"
+    Q4_0 = "q4_0"
 
     @classmethod
     def parse(cls, name: str) -> "DType":
@@ -74,7 +77,7 @@ class DType(StrEnum):
 
     @property
     def usual_accumulator(self) -> "DType":
-        return DType.F32 if self in (DType.F16, DType.BF16) else self
+        return DType.F32 if self in (DType.F16, DType.BF16, *WEIGHTS) else self
 
 
 @cache
@@ -95,6 +98,8 @@ _NUMPY_NAMES = {
     DType.QS8: "int8",
     DType.QS16: "int16",
     DType.QASYMM8: "uint8",
+    DType.Q8_0: "float32",
+    DType.Q4_0: "float32",
 }
 _FORMATS = {
     DType.F32: FloatFormat(24, -126, 127),
@@ -102,7 +107,9 @@ _FORMATS = {
     DType.BF16: FloatFormat(8, -126, 127),
     DType.F64: FloatFormat(53, -1022, 1023),
 }
-FLOATS = tuple(_FORMATS)
+FLOATS, WEIGHTS = tuple(_FORMATS), (DType.Q8_0, DType.Q4_0)
+DENSE_TYPES = tuple(dtype for dtype in DType if dtype not in WEIGHTS)
+_FORMATS |= dict.fromkeys(WEIGHTS, _FORMATS[DType.F32])
 
 
 class Arithmetic(msgspec.Struct, frozen=True):
@@ -114,6 +121,10 @@ class Arithmetic(msgspec.Struct, frozen=True):
     stored_product: bool = False  # alpha * A @ B is rounded to the storage type before C is added
     deterministic: bool = True
     flushes_subnormals: bool = False  # in the accumulator's type
+    factors_as: tuple[DType | None, DType | None] = (None, None)  # the types to which it rounds A and B first
+
+    def rounds_to(self, operand: str) -> DType | None:
+        return dict(zip("ab", self.factors_as, strict=True)).get(operand)
 
     def round_scalar(self, value: float) -> float:
         return float((self.scalar or self.accumulator).numpy.type(value))
@@ -124,5 +135,6 @@ class Arithmetic(msgspec.Struct, frozen=True):
             "product stored before C is added": self.stored_product,
             "not deterministic": not self.deterministic,
             "subnormals flushed": self.flushes_subnormals,
+            **{f"{x.upper()} rounded to {self.rounds_to(x)}": bool(self.rounds_to(x)) for x in "ab"},
         }
         return ", ".join([f"{self.accumulator} sums", *(name for name, holds in traits.items() if holds)])

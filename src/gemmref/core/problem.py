@@ -1,12 +1,14 @@
 """One GEMM, `D = act(alpha * A @ B + beta * C)`, and where its operands lie in memory."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import WEIGHTS, DType
+from gemmref.core.encoding import PLAIN, Encoding
 
 Operand = Literal["a", "b", "c", "d"]
 OPERANDS: tuple[Operand, ...] = ("a", "b", "c", "d")
@@ -104,6 +106,7 @@ class Layout(NamedTuple):
     transposed: bool = False
     depth: int = 1
     plane_pad: int = 0
+    surplus: int = 0  # elements after each row that may be read
 
     @property
     def plane_rows(self) -> int:
@@ -119,7 +122,20 @@ class Layout(NamedTuple):
         if not (self.batch and self.rows and self.columns):
             return self.offset
         last_row = (self.batch - 1) * self.stride + (self.rows - 1) * self.ld + (self.depth - 1) * self.plane_pad
-        return self.offset + last_row + self.columns
+        return self.offset + last_row + self.columns + self.surplus
+
+    def in_units(self, elements: int, units: int) -> "Layout":
+        """Where so many elements take so many bytes, or scales."""
+        counts = ("columns", "offset", "ld", "stride", "plane_pad", "surplus")
+        return self._replace(transposed=False, **{name: getattr(self, name) // elements * units for name in counts})
+
+
+class Part(NamedTuple):
+    """One buffer of an operand."""
+
+    name: str  # "a", or "a.codes" and "a.scales"
+    layout: Layout
+    dtype: np.dtype[Any]
 
 
 DENSE = Placement()
@@ -146,38 +162,84 @@ class Problem(msgspec.Struct, frozen=True):
     fraction_bits: int = 0  # qs8 and qs16
     quantization: Quantization = Quantization()  # qasymm8, where C is int32 and beta is 0 or 1
     one_buffer: bool = False  # A and B start at one address: the one with fewer stored rows is the top of the other
+    stored_a: Encoding = PLAIN
+    stored_b: Encoding = PLAIN
+    stored_c: Encoding = PLAIN
+    stored_d: Encoding = PLAIN
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
 
+    def encoding(self, operand: Operand) -> Encoding:
+        if operand == "b" and self.dtype in WEIGHTS:
+            return Encoding(self.dtype, split=True)
+        encoding: Encoding = getattr(self, f"stored_{operand}")
+        return encoding
+
+    def type_of(self, operand: Operand) -> DType:
+        return self.encoding(operand).dtype or (DType.F32 if self.dtype in WEIGHTS else self.dtype)
+
     def storage(self, operand: Operand) -> np.dtype[Any]:
+        """Of its values. A quantised operand's are float32."""
         keeps_sums = operand == "c" or (operand == "d" and not self.quantization.multiplier)
-        return np.dtype(np.int32) if self.dtype is DType.QASYMM8 and keeps_sums else self.dtype.numpy
+        return np.dtype(np.int32) if self.dtype is DType.QASYMM8 and keeps_sums else self.type_of(operand).numpy
 
     def placement(self, operand: Operand) -> Placement:
         return getattr(self, operand) or self.c
 
-    def layout(self, operand: Operand) -> Layout:
+    def dimensions(self, operand: Operand) -> tuple[int, int, int]:
+        """The batches, rows and columns of its values, however they are stored."""
         m, n, k, batch = self.shape
-        place = self.placement(operand)
         if operand == "c" and self.bias:
-            return Layout(1, 1, n, place.offset, ld=0, stride=0)
+            return 1, 1, n
         rows, columns = (m, k) if operand == "a" else (k, n) if operand == "b" else (m, n)
-        transposed = operand.replace("d", "c") in self.transposed
-        if transposed:
+        return min(batch, 1) if operand in self.shared else batch, rows, columns
+
+    def layout(self, operand: Operand) -> Layout:
+        (batch, rows, columns), place = self.dimensions(operand), self.placement(operand)
+        encoding = self.encoding(operand)
+        if operand == "c" and self.bias:
+            return Layout(1, 1, columns, place.offset, ld=0, stride=0, surplus=encoding.surplus)
+        if transposed := operand.replace("d", "c") in self.transposed:
             rows, columns = columns, rows
+        if encoding.blocks:
+            width, k0, count = encoding.blocks[:3]
+            rows = ceil_div(rows if operand == "a" else columns, width * count)
+            columns = round_up(self.shape.k, k0) * width * count
         plane_pad = {"a": self.planes.a_pad, "d": self.planes.d_pad}.get(operand, 0)
-        depth = self.planes.depth if plane_pad else 1
-        ld = max(columns, 1) + place.row_pad
-        stride = rows * ld + depth * plane_pad + place.batch_pad
-        if operand in self.shared:
-            batch, stride = min(batch, 1), 0
-        return Layout(batch, rows, columns, place.offset, ld, stride, transposed, depth, plane_pad)
+        depth, step = self.planes.depth if plane_pad else 1, encoding.step
+        readable = round_up(columns + encoding.surplus, step)
+        ld = max(readable, step) + place.row_pad
+        stride = 0 if operand in self.shared else rows * ld + depth * plane_pad + place.batch_pad
+        return Layout(batch, rows, columns, place.offset, ld, stride, transposed, depth, plane_pad, readable - columns)
+
+    def parts(self, operand: Operand) -> list[Part]:
+        layout, encoding = self.layout(operand), self.encoding(operand)
+        if not (block := encoding.block_format):
+            return [Part(operand, layout, self.storage(operand))]
+        if not encoding.split:
+            return [Part(operand, layout.in_units(block.size, 2 + block.code_bytes), np.dtype(np.uint8))]
+        codes = Part(f"{operand}.codes", layout.in_units(block.size, block.code_bytes), np.dtype(np.uint8))
+        return [codes, Part(f"{operand}.scales", layout.in_units(block.size, 1), np.dtype(np.float16))]
+
+    def encoded(self, encodings: Mapping[Operand, Encoding]) -> Self:
+        """The nearest problem whose operands can be held so: in whole blocks along K, and in images without gaps."""
+        problem = self.but(**{f"stored_{operand}": encodings.get(operand, PLAIN) for operand in OPERANDS})
+        for operand in OPERANDS[:2]:
+            if (encoding := problem.encoding(operand)).image:
+                problem = problem.but(**{str(operand): DENSE})
+            elif encoding.block_format:
+                place = Placement(*(round_up(pad, encoding.step) for pad in problem.placement(operand)))
+                turned = set(problem.transposed) - {"a"} if operand == "a" else {*problem.transposed, "b"}
+                shape = problem.shape._replace(k=round_up(problem.shape.k, encoding.step))
+                problem = problem.but(shape=shape, transposed="".join(sorted(turned)), **{str(operand): place})
+        return problem
 
     @property
     def stores_a_like_b(self) -> bool:
         a, b = (self.layout(operand)._replace(transposed=False) for operand in OPERANDS[:2])
-        return a == (b._replace(rows=a.rows, stride=a.stride) if a.batch == 1 and a.depth == 1 else b)
+        alike = a == (b._replace(rows=a.rows, stride=a.stride) if a.batch == 1 and a.depth == 1 else b)
+        return alike and self.encoding("a") == self.encoding("b") == PLAIN
 
     @property
     def taller_and_shorter(self) -> tuple[Operand, Operand]:
@@ -185,4 +247,4 @@ class Problem(msgspec.Struct, frozen=True):
         return ("a", "b") if self.layout("a").rows >= self.layout("b").rows else ("b", "a")
 
     def nbytes(self, operand: Operand) -> int:
-        return self.layout(operand).extent * self.storage(operand).itemsize
+        return sum(part.layout.extent * part.dtype.itemsize for part in self.parts(operand))

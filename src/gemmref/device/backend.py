@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
+
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Array
 from gemmref.core.result import Ceilings, Clock, Probes
@@ -50,6 +52,9 @@ class Backend(Protocol):
         """DEVICE only if `time` has been seen to agree with the host's clock."""
 
     def allocate(self, nbytes: int, margin: int) -> Memory: ...
+
+    def allocate_image(self, width: int, height: int, dtype: np.dtype[Any]) -> Memory:
+        """Of RGBA pixels. It has no margins, and is written and read whole."""
 
     def adopt(self, host_bytes: Array) -> Any:
         """A handle by which kernels work in that very memory. Only for a device with `guard_pages`."""

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from gemmref.core.case import Fence
 from gemmref.core.dtypes import Array
+from gemmref.core.encoding import PIXEL
 from gemmref.core.problem import Layout, round_up
 from gemmref.core.result import Check, CheckFailed
 from gemmref.device.backend import Backend, Memory
@@ -42,6 +43,9 @@ class Guards:
             memory = backend.allocate(nbytes, margin * has_margin)
         self._buffers.append((name, memory, nbytes))
         return memory
+
+    def allocate_image(self, layout: Layout, dtype: np.dtype[Any]) -> Memory:
+        return self._backend.allocate_image(layout.ld // PIXEL, layout.batch * layout.rows, dtype)
 
     def scratch(self, nbytes: int, margins: bool) -> Any:
         """Poisoned memory for a subject's intermediate results."""
@@ -95,13 +99,18 @@ class GuardedMatrix:
     Where padding dwarfs the operand, as when indices pass 2**31, only each row and a margin around it are kept.
     """
 
-    def __init__(self, guards: Guards, name: str, layout: Layout, dtype: DTypeLike, is_result: bool) -> None:
+    def __init__(
+        self, guards: Guards, name: str, layout: Layout, dtype: DTypeLike, is_result: bool, is_image: bool = False
+    ) -> None:
         self._name, self._layout, self._is_result = name, layout, is_result
         self._dtype = np.dtype(dtype)
         item, elements = self._dtype.itemsize, layout.batch * layout.rows * layout.columns
-        sparse = layout.extent > 16 * elements + 2**20 and elements > 0
+        sparse = layout.extent > 16 * elements + 2**20 and elements > 0 and not is_image
         wanted = round_up(min(_MARGIN_ROWS * max(layout.ld, layout.columns) * item, _MAX_MARGIN), _PAGE)
-        self._memory = guards.allocate(name, layout.extent * item, wanted, not sparse, item)
+        if is_image:
+            self._memory = guards.allocate_image(layout, self._dtype)
+        else:
+            self._memory = guards.allocate(name, layout.extent * item, wanted, not sparse, item)
         self.buffer, before, after = self._memory.handle, self._memory.before // item, self._memory.after // item
         self._shape = (layout.batch, layout.depth, layout.plane_rows, layout.columns)
         steps = (layout.stride, layout.plane_rows * layout.ld + layout.plane_pad, layout.ld)

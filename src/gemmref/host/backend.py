@@ -17,7 +17,7 @@ from gemmref.core.device import DeviceInfo, host_memory
 from gemmref.core.dtypes import Array
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import Operand, Problem
-from gemmref.core.result import Check, CheckFailed, Clock
+from gemmref.core.result import Check, CheckFailed, Clock, Unsupported
 from gemmref.device.backend import AllocateScratch, Buffers, CallTime, Memory, Stage
 from gemmref.device.memory import HostMemory
 
@@ -69,6 +69,9 @@ class HostBackend:
         whole = np.empty(max(nbytes, 1) + 2 * margin + self.alignment, np.uint8)
         return HostMemory(whole[-whole.ctypes.data % self.alignment :][: max(nbytes, 1) + 2 * margin], margin, nbytes)
 
+    def allocate_image(self, width: int, height: int, dtype: np.dtype[Any]) -> Memory:
+        raise Unsupported("a Python function takes no images")
+
     def adopt(self, host_bytes: Array) -> Array:
         return host_bytes
 
@@ -84,10 +87,13 @@ class HostBackend:
         return np.ndarray(shape, dtype, handle, offset * dtype.itemsize, [step * dtype.itemsize for step in steps])
 
     def _operand(self, problem: Problem, operand: Operand, buffers: Buffers) -> Any:
-        layout = problem.layout(operand)
-        shape, steps = (problem.shape.batch, layout.rows, layout.columns), (layout.stride, layout.ld, 1)
-        stored = self._view(buffers[operand], problem.storage(operand), layout.offset, shape, steps)
-        return stored.swapaxes(1, 2) if layout.transposed else stored
+        """A quantised one is the bytes of its lines, or a pair of its codes and its scales."""
+        views = []
+        for name, layout, dtype in problem.parts(operand):
+            shape, steps = (problem.shape.batch, layout.rows, layout.columns), (layout.stride, layout.ld, 1)
+            stored = self._view(buffers[name], dtype, layout.offset, shape, steps)
+            views.append(stored.swapaxes(1, 2) if layout.transposed else stored)
+        return views[0] if len(views) == 1 else tuple(views)
 
     def run(self, launches: Sequence[FunctionCall], buffers: Buffers) -> None:
         self.repeat(launches, buffers, 1)

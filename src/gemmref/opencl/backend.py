@@ -22,7 +22,7 @@ from gemmref.opencl.devices import choose_device, describe_all, idle
 from gemmref.opencl.export import describe_launches
 from gemmref.opencl.launch import Buffers, KernelLaunch, Launch, enqueue_all
 from gemmref.opencl.runtime import Runtime
-from gemmref.opencl.workspace import Workspace
+from gemmref.opencl.workspace import Workspace, pixel_format
 
 _NO_MEMORY = (cl.status_code.OUT_OF_HOST_MEMORY, cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
 _POLL_SECONDS = 2e-4
@@ -42,6 +42,23 @@ class _Memory:
 
     def fill(self, byte: int) -> None:
         cl.enqueue_fill_buffer(self._queue, self._whole, np.array([byte], np.uint8), 0, self._whole.size).wait()
+
+
+class _Image:
+    before = after = 0
+
+    def __init__(self, queue: cl.CommandQueue, width: int, height: int, dtype: np.dtype[Any]) -> None:
+        self._queue, self._area = queue, dict[str, Any](origin=(0, 0), region=(width, height))
+        self.handle = cl.create_image(queue.context, cl.mem_flags.READ_ONLY, pixel_format(dtype), (width, height))
+
+    def write(self, at: int, data: Array) -> None:
+        cl.enqueue_copy(self._queue, self.handle, data, **self._area)
+
+    def read(self, at: int, into: Array) -> None:
+        cl.enqueue_copy(self._queue, into, self.handle, **self._area)
+
+    def fill(self, byte: int) -> None:
+        self.write(0, np.full(self.handle.size, byte, np.uint8))
 
 
 class OpenCLBackend:
@@ -68,6 +85,9 @@ class OpenCLBackend:
 
     def allocate(self, nbytes: int, margin: int) -> _Memory:
         return _Memory(self._side_queue, nbytes, margin)
+
+    def allocate_image(self, width: int, height: int, dtype: np.dtype[Any]) -> _Image:
+        return _Image(self._side_queue, width, height, dtype)
 
     def adopt(self, host_bytes: Array) -> cl.Buffer:
         return cl.Buffer(self.runtime.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=host_bytes)

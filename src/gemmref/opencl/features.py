@@ -7,7 +7,7 @@ from gemmref.core.device import DeviceInfo
 _INTEL = "Intel's CPU runtime (`pip install intel-opencl-rt`)"
 # What the compiler's errors mention, the extensions that would allow it, the feature, and who has it.
 _FEATURES = (
-    (r"cl_khr_fp16|'(__\w+ |const )*half\d*\b|suffix 'h'|_half\d*'", "cl_khr_fp16", "cl_khr_fp16", _INTEL),
+    (r"cl_khr_fp16|'(__\w+ |const )*half\d*'|suffix 'h'|_half\d*'", "cl_khr_fp16", "cl_khr_fp16", _INTEL),
     (r"cl_khr_fp64|'double\d*'", "cl_khr_fp64", "cl_khr_fp64", "PoCL"),
     (r"intel_sub_group_", "cl_intel_subgroups", "cl_intel_subgroups", _INTEL),
     (r"sub_group|cl_khr_subgroups", "_subgroups", "sub-groups", f"PoCL 7 or {_INTEL}"),

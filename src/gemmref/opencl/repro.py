@@ -40,7 +40,15 @@ class Buffer:
         self.queue, self.name, self.layout, self.pages = queue, name, layout, None
         self.type = np.dtype("uint16" if layout["type"] == "bfloat16" else layout["type"])
         self.size = max(layout["elements"] * self.type.itemsize, 1)
-        if fence:
+        self.area: dict[str, Any] = {}
+        self.handle: Any
+        if layout.get("image"):
+            pixels = layout["strides"][2] // 4, layout["shape"][0] * layout["shape"][2]
+            channels = "FLOAT" if self.type.itemsize == 4 else "HALF_FLOAT"
+            self.whole: Any = make_image(queue.context, {"channels": channels, "size": pixels, "buffer": None}, {})
+            self.handle, self.host, self.start = self.whole, np.empty(self.size, np.uint8), 0
+            self.area = {"origin": (0, 0), "region": pixels}
+        elif fence:
             alignment = queue.device.mem_base_addr_align // 8
             self.pages, self.host, self.start = _beside("pages").fenced_bytes(self.size, alignment, fence == "end")
             self.handle = cl.Buffer(
@@ -67,11 +75,11 @@ class Buffer:
         if self.pages:
             self.host[:] = self.written
         else:
-            cl.enqueue_copy(self.queue, self.whole, self.written)
+            cl.enqueue_copy(self.queue, self.whole, self.written, **self.area)
 
     def read(self, may_change: bool) -> Any:
         if not self.pages:
-            cl.enqueue_copy(self.queue, self.host, self.whole)
+            cl.enqueue_copy(self.queue, self.host, self.whole, **self.area)
         elif address := self.pages.written_at or self.pages.read_at:
             verb, at = "written" if self.pages.written_at else "read", address - self.host.ctypes.data - self.start
             raise Wrong(f"byte {at} of {self.name} was {verb}, but it has {self.size} bytes")
@@ -182,7 +190,7 @@ def run_case(queue: cl.CommandQueue, case: dict[str, Any], programs: dict[str, c
         }
     buffers = {
         name: Buffer(
-            queue, name, each, POISON if name in "abc" else CANARY, fence if each.get("margins", True) else None
+            queue, name, each, POISON if name[0] in "abc" else CANARY, fence if each.get("margins", True) else None
         )
         for name, each in layouts.items()
     }

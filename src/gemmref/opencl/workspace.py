@@ -6,10 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
-from gemmref.core.blocks import IMAGE_FROM_BUFFER, PIXEL
+from gemmref.core.blocks import IMAGE_FROM_BUFFER
 from gemmref.core.dtypes import DType
+from gemmref.core.encoding import PIXEL
 from gemmref.core.problem import Layout
 from gemmref.device.backend import AllocateScratch, Stage
 from gemmref.opencl.launch import ImageCopy, Launch, group_limit
@@ -21,6 +23,11 @@ from gemmref.opencl.source import Defines, load_source, with_defines
 def _text(source: str, defines: tuple[tuple[str, int | float | str], ...]) -> str:
     """Cached so that the runtime looks a program up by one string object, without reading it again."""
     return with_defines(source, dict(defines))
+
+
+def pixel_format(dtype: np.dtype[Any]) -> cl.ImageFormat:
+    channel = cl.channel_type.FLOAT if dtype.itemsize == 4 else cl.channel_type.HALF_FLOAT
+    return cl.ImageFormat(cl.channel_order.RGBA, channel)
 
 
 class Workspace:
@@ -40,8 +47,11 @@ class Workspace:
         patch: Patch = (),
     ) -> cl.Kernel:
         """`source` is a file or the program's text. Each program is built once in a process."""
+        return self.runtime.kernel(self.recipe(source, defines, options, patch), name)
+
+    def recipe(self, source: Path | str, defines: Defines | None, options: Sequence[str], patch: Patch = ()) -> Recipe:
         text = load_source(source) if isinstance(source, Path) else source
-        return self.runtime.kernel(Recipe(_text(text, tuple((defines or {}).items())), tuple(options), patch), name)
+        return Recipe(_text(text, tuple((defines or {}).items())), tuple(options), patch)
 
     def fitting_group(self, kernel: cl.Kernel, wanted: tuple[int, ...]) -> tuple[int, ...]:
         """For a kernel that takes any work-group: `wanted`, halved from its first axis on until it fits."""
@@ -63,9 +73,8 @@ class Workspace:
 
     def image(self, buffer: cl.Buffer, layout: Layout, dtype: DType, stage: Stage) -> tuple[cl.Image, list[Launch]]:
         """A read-only RGBA image of the buffer's rows, and the launch that fills it where it cannot alias them."""
-        channel = cl.channel_type.FLOAT if dtype is DType.F32 else cl.channel_type.HALF_FLOAT
         size = (layout.columns // PIXEL, layout.rows * layout.batch)
-        arguments = (self.runtime.context, cl.mem_flags.READ_ONLY, cl.ImageFormat(cl.channel_order.RGBA, channel))
+        arguments = (self.runtime.context, cl.mem_flags.READ_ONLY, pixel_format(dtype.numpy))
         if IMAGE_FROM_BUFFER in self.device.extensions:
             alias: Any = cl.ImageDescriptor()  # pyopencl's create_image refuses a buffer for two dimensions
             alias.image_type, alias.shape, alias.buffer = cl.mem_object_type.IMAGE2D, size, buffer

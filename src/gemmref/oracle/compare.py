@@ -33,12 +33,16 @@ class Expectation:
     arithmetic: Arithmetic
     model: Model
     activation: Activation = NO_ACTIVATION
+    sizes: tuple[Array, Array] | None = None  # of A's and B's terms as a kernel may form them, if not their values'
+    block_steps: int = 0  # the roundings with which a quantised block's sum is finished
 
     @property
     def terms(self) -> int:
         """The most products in one sum. Adding a zero does not round, which only the worst case gains by."""
         if self.model is Model.WORST_CASE:
-            return int(np.count_nonzero(self.a, axis=-1).max(initial=0))
+            a, b = self.sizes or (self.a, self.b)
+            counts = np.count_nonzero(a, axis=-1), np.count_nonzero(b, axis=-2)
+            return int(min(count.max(initial=0) for count in counts)) + self.block_steps
         return int(self.a.shape[-1])
 
     def compare(self, result: Array, max_z: float) -> Comparison:
@@ -50,7 +54,10 @@ class Expectation:
 
     def _compare_with_nonfinite(self, got: Array, stored: DType, max_z: float) -> Comparison:
         a, b, c = (x if x is None else np.where(np.isfinite(x), x, 0) for x in (self.a, self.b, self.c))
-        finite = Expectation(**{**vars(self), "a": a, "b": b, "c": c})._compare_finite(got, stored, max_z)
+        sizes = self.sizes and tuple(np.nan_to_num(x, posinf=0, neginf=0) for x in self.sizes)
+        finite = Expectation(**{**vars(self), "a": a, "b": b, "c": c, "sizes": sizes})._compare_finite(
+            got, stored, max_z
+        )
 
         def judged_by(product: Array) -> Comparison:
             sums = add(product, self.c, self.beta)
@@ -102,11 +109,12 @@ class Expectation:
 
     def _magnitude(self) -> Array:
         addend = 0.0 if self.c is None else np.abs(self.beta * self.c)
+        a, b = self.sizes or (self.a, self.b)
         if self.model is Model.WORST_CASE:
-            return multiply(np.abs(self.a), np.abs(self.b), abs(self.alpha)) + addend
+            return multiply(np.abs(a), np.abs(b), abs(self.alpha)) + addend
         # Scaled, so that the squares neither overflow nor underflow.
-        a_size, b_size = (np.abs(x).max(initial=0) or 1.0 for x in (self.a, self.b))
-        squares = np.square(self.a / a_size) @ np.square(self.b / b_size)
+        a_size, b_size = (np.abs(x).max(initial=0) or 1.0 for x in (a, b))
+        squares = np.square(a / a_size) @ np.square(b / b_size)
         products: Array = np.sqrt(squares) * (a_size * b_size * abs(self.alpha))
         return products if self.c is None else np.hypot(products, addend)
 

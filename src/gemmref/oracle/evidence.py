@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from gemmref.core.dtypes import Array
-from gemmref.oracle.inputs import Tensors
+from gemmref.oracle.tensors import Tensors
 from gemmref.oracle.verdict import Failure
 
 _CELLS, _PIXELS = 64, 8
@@ -15,7 +15,7 @@ _SMALL = 20_000  # elements in all the tensors
 def gather_evidence(failure: Failure, tensors: Tensors, result: Array) -> dict[str, str]:
     """Contents by file name."""
     evidence = {"errors.svg": _picture(failure.wrong)}
-    named = {**tensors._asdict(), "result": result, "expected": failure.expected}
+    named = {**dict(zip("abc", tensors, strict=True)), "result": result, "expected": failure.expected}
     if sum(values.size for values in named.values()) <= _SMALL:
         with np.printoptions(threshold=sys.maxsize, linewidth=sys.maxsize):
             evidence["tensors.txt"] = "\n\n".join(f"{name} =\n{values}" for name, values in named.items())

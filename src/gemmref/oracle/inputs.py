@@ -3,22 +3,17 @@
 import itertools
 import math
 import zlib
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from gemmref.core.case import Inputs, Leftover
 from gemmref.core.dtypes import Arithmetic, Array, DType
-from gemmref.core.problem import Operand, Problem
+from gemmref.core.problem import OPERANDS, Operand, Problem
+from gemmref.oracle.codes import CodeDrawer
+from gemmref.oracle.limits import WHOLE_NUMBERS, narrowest_format
 from gemmref.oracle.structure import with_holes, with_repeats
-
-
-class Tensors(NamedTuple):
-    """Each is (batch, rows, columns), with 1 on an axis along which it is shared."""
-
-    a: Array
-    b: Array
-    c: Array
+from gemmref.oracle.tensors import Quantised, Tensors
 
 
 def make_inputs(
@@ -26,14 +21,21 @@ def make_inputs(
 ) -> Tensors:
     rng = np.random.default_rng([seed, zlib.crc32(f"{problem.shape}/{problem.dtype}/{kind}".encode())])
     if problem.dtype.is_float:
-        a, b, c = getattr(_FloatInputs(problem, arithmetic, rng), kind)()
-        if problem.beta == 0 and (c := leftover_values(problem, "c", leftover)) is None:  # C must not be read
-            c = np.full(_dimensions(problem, "c"), np.nan, np.float32)
-            c[..., 1::3] = np.inf
-        a, b, c = (values.astype(problem.dtype.numpy, copy=False) for values in (a, b, c))
+        tensors = _FloatInputs(problem, arithmetic, rng).draw(kind)
+        a, b, c = tensors
+        if problem.beta == 0:  # C must not be read
+            c = _poison(problem) if (left := leftover_values(problem, "c", leftover)) is None else left
+        a, b, c = (x.astype(problem.storage(name), copy=False) for name, x in zip(OPERANDS, (a, b, c), strict=False))
+        tensors = replace(tensors, a=a, b=b, c=c)
     else:
-        a, b, c = _integer_inputs(problem, kind, rng)
-    return _in_one_buffer(problem, Tensors(a, b, c)) if problem.one_buffer else Tensors(a, b, c)
+        tensors = _integer_inputs(problem, kind, rng)
+    return _in_one_buffer(problem, tensors) if problem.one_buffer else tensors
+
+
+def _poison(problem: Problem) -> Array:
+    values = np.full(problem.dimensions("c"), np.nan, np.float32)
+    values[..., 1::3] = np.inf
+    return values
 
 
 def _in_one_buffer(problem: Problem, tensors: Tensors) -> Tensors:
@@ -41,23 +43,17 @@ def _in_one_buffer(problem: Problem, tensors: Tensors) -> Tensors:
         return values.swapaxes(1, 2) if problem.layout(operand).transposed else values
 
     taller, shorter = problem.taller_and_shorter
-    top = turned(taller, getattr(tensors, taller))[:, : problem.layout(shorter).rows]
-    return tensors._replace(**{str(shorter): turned(shorter, top)})
+    top = turned(shorter, turned(taller, getattr(tensors, taller))[:, : problem.layout(shorter).rows])
+    return replace(tensors, a=top) if shorter == "a" else replace(tensors, b=top)
 
 
 def leftover_values(problem: Problem, operand: Operand, leftover: Leftover) -> Array | None:
     """What C or D holds before a call that must not read it. None stands for NaN."""
     if leftover is Leftover.NAN:
         return None
-    dimensions = _dimensions(problem, operand)
+    dimensions = problem.dimensions(operand)
     numbers = (np.arange(math.prod(dimensions)) * 37 % 101 - 50.5).reshape(dimensions)
     return (numbers if leftover is Leftover.NUMBERS else np.zeros(dimensions)).astype(problem.storage(operand))
-
-
-def _dimensions(problem: Problem, operand: Operand) -> tuple[int, int, int]:
-    layout = problem.layout(operand)
-    rows, columns = (layout.columns, layout.rows) if layout.transposed else (layout.rows, layout.columns)
-    return layout.batch, rows, columns
 
 
 def _integer_inputs(problem: Problem, kind: Inputs, rng: np.random.Generator) -> Tensors:
@@ -71,7 +67,7 @@ def _integer_inputs(problem: Problem, kind: Inputs, rng: np.random.Generator) ->
         elif kind is Inputs.EXACT and problem.dtype.is_fixed_point:
             high = min(high, 1 + math.isqrt((high << problem.fraction_bits) // (1 + math.isqrt(problem.shape.k))))
             low = -high
-        return rng.integers(low, high, _dimensions(problem, operand), storage, endpoint=True)
+        return rng.integers(low, high, problem.dimensions(operand), storage, endpoint=True)
 
     return Tensors(draw("a"), draw("b"), draw("c"))
 
@@ -81,16 +77,47 @@ class _FloatInputs:
 
     def __init__(self, problem: Problem, arithmetic: Arithmetic, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.dimensions = [_dimensions(problem, operand) for operand in ("a", "b", "c")]
+        self.dimensions = [problem.dimensions(operand) for operand in OPERANDS[:3]]
         self.k = max(problem.shape.k, 1)
-        self.storage, self.accumulator = problem.dtype.float_format, arithmetic.accumulator.float_format
+        self.storage, self.accumulator = narrowest_format(problem, arithmetic), arithmetic.accumulator.float_format
         self.max_exponent = min(self.storage.max_exponent, self.accumulator.max_exponent)
-        self.wide = np.float64 if problem.dtype is DType.F64 else np.float32
+        self.wide = np.float64 if DType.F64 in map(problem.type_of, OPERANDS) else np.float32
         self.alpha, self.beta = abs(problem.alpha), abs(problem.beta)
         scalars = [scalar for scalar in (self.alpha, self.beta, 1) if scalar]
         self.spread = max(scalars) / min(scalars)
         # How large sum(|a * b|) may be while every partial sum, scaled and with C added, stays representable.
         self.budget = max(int(2**self.accumulator.precision / (2 * self.spread)), 1)
+        self.formats = {x: block for x in OPERANDS[:2] if (block := problem.encoding(x).block_format)}
+        self.has_room = (
+            min(self.accumulator.max_exponent, narrowest_format(problem, arithmetic, False).max_exponent) > 15
+        )
+        # On exact inputs, a whole number of A or B becomes a code times one of a few scales.
+        self.octaves = 3 if self.budget >= 2 ** (11 + 4 * len(self.formats)) else 1
+        self.largest_code = {}
+        for operand, block in self.formats.items():
+            self.largest_code[operand] = min(block.largest, max(self.budget // 2 // (1 + bool(block.offset)), 1))
+            self.budget = max(self.budget // (self.largest_code[operand] + block.offset << self.octaves - 1), 1)
+
+    def draw(self, kind: Inputs) -> Tensors:
+        if not self.formats:
+            tensors: Tensors = getattr(self, kind)()
+            return tensors
+        a, b, c = self.exact() if kind is Inputs.SUBNORMAL else getattr(self, kind)()
+        values, quantised = {"a": a, "b": b}, dict[Operand, Quantised]()
+        for rank, (operand, block) in enumerate(self.formats.items()):
+            drawer = CodeDrawer(block, values[operand], operand, self.rng)
+            if kind in WHOLE_NUMBERS:
+                unit = 2**-24 * self.spread if kind is Inputs.SUBNORMAL else 1 if self.has_room else 2**-6
+                unit = 1 if rank else unit
+                quantised[operand], c = drawer.exact(self.largest_code[operand], self.octaves, unit), c * unit
+            elif kind in (Inputs.MANTISSA, Inputs.SPARSE) and self.has_room and not rank:
+                quantised[operand] = drawer.any_scales()
+            else:
+                quantised[operand] = drawer.like()
+            values[operand] = quantised[operand].times_scales(quantised[operand].codes, operand)
+        # Whether an Inf stays one depends on when a block is scaled, and kernels may choose.
+        a, b = (np.where(np.isinf(x), np.nan, x) if kind is Inputs.NONFINITE else x for x in values.values())
+        return Tensors(a, b, c, quantised=quantised)
 
     def random(self) -> Tensors:
         return Tensors(*(self._uniform(dimensions) for dimensions in self.dimensions))
@@ -194,6 +221,9 @@ class _FloatInputs:
         reach = (self.max_exponent - 3) // 2
         lift = max(-reach, min(reach, int(-math.log2(self.alpha or 1) / 2)))
         a, b, c = self._scaled(lift, lift)
+        if "a" in self.formats:  # its codes should all be in use
+            kept = self.rng.integers(self.k, size=(b.shape[0], 1, b.shape[2]))
+            return Tensors(a, np.where(np.arange(b.shape[1])[:, None] == kept, b, 0), c)
         kept = self.rng.integers(self.k, size=(*a.shape[:2], 1))
         return Tensors(np.where(np.arange(a.shape[2]) == kept, a, 0), b, c)
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmref.core.case import Inputs
-from gemmref.core.dtypes import Arithmetic, Array, FloatFormat
-from gemmref.core.problem import NO_ACTIVATION, Activation, Function, Problem
+from gemmref.core.dtypes import WEIGHTS, Arithmetic, Array, DType, FloatFormat
+from gemmref.core.problem import NO_ACTIVATION, OPERANDS, Activation, Function, Problem
 
 MIN_ELEMENTS, MIN_TERMS = 256, 16  # below these, an rms or a mean says too little
 
@@ -25,17 +25,27 @@ class Limits(NamedTuple):
     mean: float = math.inf
 
 
+_INDEPENDENT = (Inputs.RANDOM, Inputs.HUGE, Inputs.TINY, Inputs.LOPSIDED)
+WHOLE_NUMBERS = frozenset(Inputs) - {*_INDEPENDENT, Inputs.MANTISSA, Inputs.SPARSE, Inputs.OUTLIER}
+
+
 def model_for(kind: Inputs, alpha: float, beta: float) -> Model:
-    if kind in (Inputs.RANDOM, Inputs.HUGE, Inputs.TINY, Inputs.LOPSIDED):
+    if kind in _INDEPENDENT:
         return Model.STATISTICAL
     powers_of_two = all(abs(math.frexp(scalar)[0]) in (0, 0.5) for scalar in (alpha, beta))
     scalars = [abs(scalar) for scalar in (alpha, beta, 1) if scalar]
-    summable = (
-        kind not in (Inputs.MANTISSA, Inputs.SPARSE, Inputs.OUTLIER)
-        and powers_of_two
-        and max(scalars) <= 16 * min(scalars)
-    )
+    summable = kind in WHOLE_NUMBERS and powers_of_two and max(scalars) <= 16 * min(scalars)
     return Model.EXACT if summable else Model.WORST_CASE
+
+
+def narrowest_format(problem: Problem, arithmetic: Arithmetic, with_scales: bool = True) -> FloatFormat:
+    """What every operand can hold. A quantised one has the range of its f16 scales."""
+    types = [*map(problem.type_of, OPERANDS), *filter(None, arithmetic.factors_as)]
+    formats = [dtype.float_format for dtype in types]
+    if with_scales and any(dtype in WEIGHTS for dtype in types):
+        formats.append(DType.F16.float_format._replace(precision=DType.F32.float_format.precision))
+    precisions, lowest, highest = zip(*formats, strict=True)
+    return FloatFormat(min(precisions), max(lowest), min(highest))
 
 
 def limits_for(model: Model, arithmetic: Arithmetic, independent_elements: int, terms: int) -> Limits:

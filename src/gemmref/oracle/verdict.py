@@ -7,13 +7,13 @@ import numpy as np
 
 from gemmref.core.case import Inputs
 from gemmref.core.dtypes import Arithmetic, Array
-from gemmref.core.problem import NO_ACTIVATION, Problem
+from gemmref.core.problem import NO_ACTIVATION, OPERANDS, Problem
 from gemmref.core.result import Check, Errors
 from gemmref.oracle.compare import Comparison, Expectation
-from gemmref.oracle.inputs import Tensors
 from gemmref.oracle.limits import Limits, Model, limits_of, model_for
 from gemmref.oracle.patterns import describe_errors
 from gemmref.oracle.sampling import rows_to_judge
+from gemmref.oracle.tensors import Tensors
 from gemmref.reference.floating import widen
 from gemmref.reference.integer import fixed_point_gemm, quantized_gemm
 
@@ -53,8 +53,18 @@ def _expectation(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors
     activation = problem.activation._replace(
         a=arithmetic.round_scalar(problem.activation.a), b=arithmetic.round_scalar(problem.activation.b)
     )
-    a, b, c = widen(tensors.a), widen(tensors.b), widen(tensors.c) if problem.beta != 0 else None
-    return Expectation(a, b, c, alpha, beta, arithmetic, model_for(kind, alpha, beta), activation)
+    model, c = model_for(kind, alpha, beta), widen(tensors.c) if problem.beta != 0 else None
+    values, sizes, block_steps = {}, {}, 0
+    for operand in OPERANDS[:2]:
+        dense, narrower = getattr(tensors, operand), arithmetic.rounds_to(operand)
+        values[operand] = sizes[operand] = widen(dense.astype(narrower.numpy) if narrower else dense)
+        if block := problem.encoding(operand).block_format:
+            block_steps += 1 + bool(block.offset)
+            if block.offset and model is not Model.EXACT:  # the stored codes and the offset may be summed apart
+                quantised = tensors.quantised[operand]
+                sizes[operand] = widen(quantised.times_scales(quantised.codes + 2 * block.offset, operand))
+    expectation = Expectation(values["a"], values["b"], c, alpha, beta, arithmetic, model, activation)
+    return replace(expectation, sizes=(sizes["a"], sizes["b"]), block_steps=block_steps) if block_steps else expectation
 
 
 def judge(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Tensors, result: Array) -> Judgement:
@@ -67,7 +77,10 @@ def judge(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Tenso
     if problem.activation == NO_ACTIVATION and kind in _SAMPLED:
         rows = rows_to_judge(a, b, c, expectation.alpha, expectation.beta, result)
     if rows is not None:
-        expectation = replace(expectation, a=a[:, rows], c=c if c is None or c.shape[1] == 1 else c[:, rows])
+        sizes = expectation.sizes and (expectation.sizes[0][:, rows], expectation.sizes[1])
+        expectation = replace(
+            expectation, a=a[:, rows], c=c if c is None or c.shape[1] == 1 else c[:, rows], sizes=sizes
+        )
         result = result[:, rows]
     return judge_floats(expectation, result, limits_of(problem, kind, arithmetic, result.shape[1]), rows)
 
@@ -79,7 +92,7 @@ def allowed(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Ten
     if not zeros.size or not problem.dtype.is_float:
         return Allowed(widen(_integer_reference(problem, tensors)) if zeros.size else zeros, zeros, zeros, Limits(1))
     expectation = _expectation(problem, kind, arithmetic, tensors)
-    limits, stored = limits_of(problem, kind, arithmetic), problem.dtype.numpy
+    limits, stored = limits_of(problem, kind, arithmetic), problem.storage("d")
     first = expectation.compare(zeros.astype(stored), limits.max)
     with np.errstate(all="ignore"):  # the allowance for storing goes by the largest right value
         largest = (np.abs(first.expected) + first.slack + limits.max * first.unit).astype(stored)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gemmref.core.case import Case, Inputs
 from gemmref.core.config import Config
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import WEIGHTS, DType
 from gemmref.core.problem import NO_ACTIVATION, OPERANDS, PADDED, Operand, Placement, Problem, Quantization, Shape
 from gemmref.planning.template import SUMMABLE, Template
 from gemmref.subjects.subject import Subject
@@ -30,7 +30,7 @@ def with_integer_settings(problem: Problem, variant: int = 0) -> Problem:
     if problem.dtype is DType.QASYMM8:
         stage = _QUANTIZATIONS[variant % len(_QUANTIZATIONS)]
         return problem.but(alpha=1.0, beta=float(problem.beta != 0), quantization=stage)
-    return problem
+    return problem.but(transposed="".join(sorted({*problem.transposed, "b"}))) if problem.dtype in WEIGHTS else problem
 
 
 def at_shape(subject: Subject, config: Config, problem: Problem, inputs: Inputs) -> Case:

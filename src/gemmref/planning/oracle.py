@@ -11,6 +11,7 @@ from gemmref.core.device import OPENCL, DeviceInfo
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
 from gemmref.core.problem import PADDED, Function, Problem, Shape
+from gemmref.planning.builds import within_builds
 from gemmref.planning.cases import fit
 from gemmref.planning.layers import FixedLayers
 from gemmref.planning.reshapes import reshape_cases
@@ -22,6 +23,7 @@ from gemmref.subjects.subject import Feature, Subject
 
 SANITIZER = "sanitizer"
 _SHARE = 8
+_MOST_BUILDS = {"quick": 48, "full": 400}
 
 
 class Depth(IntEnum):
@@ -64,20 +66,24 @@ _TOPICS: dict[str, Callable[[Case], Hashable]] = {
 }
 
 
-def oracle_cases(
-    checkable: Checkable, config: Config, dtype: DType, device: DeviceInfo, scope: Scope
-) -> dict[str, list[Case]]:
-    """By layer, cheap and telling ones first. No case comes twice, and a layer that does not apply is empty."""
+class Layers(dict[str, list[Case]]):
+    """Cases by layer, cheap and telling layers first."""
+
+    unbuilt = 0  # the cases that were left out, since each would have needed a build of its own
+
+
+def oracle_cases(checkable: Checkable, config: Config, dtype: DType, device: DeviceInfo, scope: Scope) -> Layers:
+    """No case comes twice, and a layer that does not apply is empty."""
     if isinstance(checkable, Reshape):
         cases = list(reshape_cases(checkable, config, dtype, ()))
         sanitized = [case for case in cases if case.mode is Mode.SANITIZED]
-        return {"layouts": [case for case in cases if case not in sanitized], SANITIZER: sanitized}
+        return Layers({"layouts": [case for case in cases if case not in sanitized], SANITIZER: sanitized})
     assert isinstance(checkable, Subject)
     subject, (fixed, searched) = checkable, _layers(checkable, config, dtype, device, scope)
     if scope.depth is Depth.SCREEN:
         ragged, whole = Problem(fixed.ragged, dtype), Problem(fixed.whole, dtype)
         screen = [Template(ragged.but(**SUMMABLE, **PADDED)), Template(ragged, Inputs.RANDOM), Template(whole)]
-        return {"screen": fit(subject, config, screen)}
+        return Layers(screen=fit(subject, config, screen))
     templates = {
         "edges": fixed.edges,
         "scaled error": fixed.scaled_error,
@@ -109,7 +115,13 @@ def oracle_cases(
         layers[SANITIZER] = [min(taken, key=lambda case: case.problem.shape.flops or 2**64).but(mode=Mode.SANITIZED)]
     if subject.backend != OPENCL:
         layers[SANITIZER] = []
-    return _tidy(layers, fit(subject, config, [Template(Problem(fixed.whole, dtype))]))
+    layers = _tidy(layers, fit(subject, config, [Template(Problem(fixed.whole, dtype))]))
+    most, on_device = _MOST_BUILDS[scope.tier], {name: x for name, x in layers.items() if name != SANITIZER}
+    kept = Layers(
+        within_builds(subject, on_device, most) | within_builds(subject, {SANITIZER: layers[SANITIZER]}, most // 2)
+    )
+    kept.unbuilt = sum(map(len, layers.values())) - sum(map(len, kept.values()))
+    return kept
 
 
 def further_cases(subject: Subject, config: Config, dtype: DType, device: DeviceInfo, scope: Scope) -> Iterator[Case]:

@@ -92,6 +92,8 @@ class WholeCheck:
             self._notes[f"not run: {title}"] = None
             yield ProgramStart(title, obstacle=reason)
             return
+        if layers.unbuilt:
+            self._notes[f"{layers.unbuilt} cases of {title} left out to save builds (--tier full makes more)"] = None
         not_applying = [name for name, cases in layers.items() if not cases]
         self._not_applying |= dict.fromkeys(not_applying)
         yield ProgramStart(title, not_applying)

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
+from gemmref.core.dtypes import WEIGHTS
 from gemmref.core.problem import Problem, ceil_div, round_up
 from gemmref.selection import mali_g76
 from gemmref.selection.choice import Choice, FindStrategy
 
+_FEW_ROWS_OF_WEIGHTS = 16
 _WORTH_SPLITTING = 512  # a shorter K is summed before a second launch has started
 LAST_RESORT = Choice("native", (4, 4, 4), "it takes every type, and needs no local or scratch memory")
 
@@ -24,9 +26,34 @@ def _cpu_defaults(usual: Config, problem: Problem) -> Iterator[Choice]:
     yield Choice("blocked", usual, "a CPU")
 
 
+def _weight_defaults(device: DeviceInfo, problem: Problem, strategy: FindStrategy) -> Iterator[Choice]:
+    m, usual = problem.shape.m, strategy("quantised").timed_config(device, problem.dtype) or ()
+    few_rows = Choice(
+        "quantised", (1 if m <= 1 else 2 if m == 2 else 4, *usual[1:]), "quantised weights, used few times"
+    )
+    if m <= _FEW_ROWS_OF_WEIGHTS or mali_g76.is_mali(device):
+        yield few_rows
+    if blocked := strategy("blocked").timed_config(device, problem.dtype):
+        yield Choice("blocked", blocked, "a CPU")
+    yield from _tiled_defaults(device, problem)
+    yield few_rows._replace(config=(1, 4, 16, 1, 1, 0))
+
+
+def _tiled_defaults(device: DeviceInfo, problem: Problem) -> Iterator[Choice]:
+    m, n, k, batch = problem.shape
+    if min(m, n) >= 128 and ceil_div(m, 128) * ceil_div(n, 128) * batch >= 2 * device.compute_units:
+        yield Choice("tiled", (128, 128, 8, 8, 8, 1, 0), "enough large blocks to fill the device")
+    groups_per_unit = 2 if k >= _WORTH_SPLITTING else 0
+    yield Choice("tiled", (64, 64, 16, 8, 4, 1, groups_per_unit), "too few large blocks to fill the device")
+    yield Choice("tiled", (32, 32, 8, 4, 4, 1, groups_per_unit), "the device has little local memory")
+
+
 def default_choices(device: DeviceInfo, problem: Problem, strategy: FindStrategy) -> Iterator[Choice]:
     """Best first."""
-    m, n, k, batch = problem.shape
+    m, n, _, _ = problem.shape
+    if problem.dtype in WEIGHTS:
+        yield from _weight_defaults(device, problem, strategy)
+        return
     if mali_g76.is_mali(device):  # its local memory is ordinary memory, so tiles only cost
         yield mali_g76.choose(device, problem.shape, constant_rhs=m > 1)  # one row does not repay reshaping B
         return
@@ -38,8 +65,4 @@ def default_choices(device: DeviceInfo, problem: Problem, strategy: FindStrategy
         yield Choice("skinny", (4, 1, 64, 4), "few columns: memory bandwidth is the limit")
     if mmul := strategy("mmul").timed_config(device, problem.dtype):
         yield Choice("mmul", mmul, "the device has a matrix unit for this type")
-    if min(m, n) >= 128 and ceil_div(m, 128) * ceil_div(n, 128) * batch >= 2 * device.compute_units:
-        yield Choice("tiled", (128, 128, 8, 8, 8, 1, 0), "enough large blocks to fill the device")
-    groups_per_unit = 2 if k >= _WORTH_SPLITTING else 0
-    yield Choice("tiled", (64, 64, 16, 8, 4, 1, groups_per_unit), "too few large blocks to fill the device")
-    yield Choice("tiled", (32, 32, 8, 4, 4, 1, groups_per_unit), "the device has little local memory")
+    yield from _tiled_defaults(device, problem)

@@ -3,7 +3,7 @@
 import math
 import struct
 
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import WEIGHTS, DType
 from gemmref.core.problem import NO_PLANES, OPERANDS, Layout, Problem
 
 _STORAGE_AND_SUMS = {
@@ -14,6 +14,7 @@ _STORAGE_AND_SUMS = {
     DType.QS8: ("char", "short"),
     DType.QS16: ("short", "int"),
     DType.QASYMM8: ("uchar", "int"),
+    **dict.fromkeys(WEIGHTS, ("float", "float")),
 }
 
 

@@ -70,7 +70,11 @@ class Auto(Subject):
 
     def unsupported(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         subject, config = self._choice(device, problem)
-        return subject.unsupported(device, problem, config)
+        return (
+            subject.unsupported(device, problem, config)
+            if self.admit(problem, ()) == problem
+            else self.refusal(problem, ())
+        )
 
     def plan(self, workspace: Workspace, problem: Problem, config: Config) -> Sequence[Launch]:
         subject, config = self._choice(workspace.device, problem)

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from gemmref.core.config import FLAG, Config, ConfigSpace, Parameter, Settings
 from gemmref.core.device import DeviceInfo
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import FLOATS, WEIGHTS, DType
 from gemmref.core.problem import Problem, Shape, ceil_div, round_up
 from gemmref.opencl.source import Defines
 from gemmref.subjects.split_k import Grid, SplitStrategy, split_evenly, sum_bytes
@@ -59,6 +59,7 @@ def _cut(shape: Shape, cores: int, m0: int, n0: int, slab_columns: int) -> _Cut:
 class Blocked(SplitStrategy):
     name = "blocked"
     sources = ("blocked.cl",)
+    dtypes = (*FLOATS, *WEIGHTS)
     run = 16
     space = ConfigSpace(
         (
@@ -73,6 +74,9 @@ class Blocked(SplitStrategy):
             "m0 * n0 must be at most 448, to fit the registers" if settings["m0"] * settings["n0"] > 448 else None
         ),
     )
+
+    def suits(self, dtype: DType, config: Config) -> bool:
+        return dtype not in WEIGHTS or self.space.settings(config)["slab_k"] % self.run == 0
 
     def block(self, settings: Settings) -> Tile:
         return Tile(settings["m0"], settings["n0"], self.run)

@@ -18,6 +18,7 @@ from gemmref.subjects.subject import Subject
 
 _KINDS: tuple[type[Checkable], ...] = (*STRATEGIES, Auto, ReshapeLhs, ReshapeRhs, CLBlast, Numpy, Cublas)
 _NAMED: dict[str, Callable[[], Checkable]] = {kind.name: kind for kind in _KINDS}
+KNOWN_NAMES = tuple(_NAMED)
 DEFAULT_SUBJECTS = tuple(kind.name for kind in _KINDS if kind.built_in)  # what a plain run tests
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gemmref.core.blocks import Blocks, image_obstacle
 from gemmref.core.config import FLAG, Config, Parameter, Settings
 from gemmref.core.device import DeviceInfo
-from gemmref.core.dtypes import Arithmetic, DType
+from gemmref.core.dtypes import DENSE_TYPES, Arithmetic, DType
 from gemmref.core.paths import KERNELS
 from gemmref.core.problem import Problem, ceil_div
 from gemmref.opencl.launch import KernelLaunch, Launch
@@ -59,7 +59,7 @@ def rhs_blocks(settings: Settings) -> Blocks:
 
 class PanelStrategy(Strategy):
     sources: tuple[str, ...] = ("panel_multiply.cl", "reshape.cl")
-    dtypes = tuple(DType)
+    dtypes = DENSE_TYPES
 
     @abstractmethod
     def panels(self, settings: Settings, dtype: DType) -> Panels: ...

@@ -8,7 +8,7 @@ import pyopencl as cl
 from gemmref.core.blocks import Blocks, update_padding_for_cl_image
 from gemmref.core.config import FLAG, Config, ConfigSpace, Parameter, Settings
 from gemmref.core.device import DeviceInfo
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import DENSE_TYPES, DType
 from gemmref.core.paths import KERNELS
 from gemmref.core.problem import Layout, Problem, Shape, ceil_div, round_up
 from gemmref.opencl.launch import KernelLaunch, Launch
@@ -121,7 +121,7 @@ class Reshape(BuiltIn):
 
     side: Side
     sources = ("reshape.cl",)
-    dtypes = tuple(DType)
+    dtypes = DENSE_TYPES
 
     def blocks(self, config: Config) -> Blocks:
         width, k0, count, interleave, transpose = config

@@ -111,12 +111,12 @@ class SplitStrategy(Strategy):
         partials = workspace.scratch(nbytes) if nbytes else None
         replaced = self.replacements(workspace, problem)
         gemm = pack_gemm(problem, **{side: each.layout for side, each in replaced.items()})
-        a, b = (replaced[side].buffer if side in replaced else side for side in "ab")
+        names = (part.name for side in SIDES for part in problem.parts(side))
+        factors = [replaced[name].buffer if name in replaced else name for name in names]
         arguments = (
             gemm,
             np.int32(grid.depth),
-            a,
-            b,
+            *factors,
             "c",
             "d",
             partials,

@@ -6,6 +6,7 @@ from gemmref.subjects.acl import Native, Reshaped, ReshapedRhsOnly
 from gemmref.subjects.blocked import Blocked
 from gemmref.subjects.legacy import InterleavedTransposed, NotReshaped
 from gemmref.subjects.mmul import Mmul
+from gemmref.subjects.quantised import Quantised
 from gemmref.subjects.skinny import Skinny
 from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.tiled import Tiled
@@ -20,6 +21,7 @@ STRATEGIES: tuple[type[Strategy], ...] = (
     Skinny,
     Mmul,
     Blocked,
+    Quantised,
 )
 BY_NAME = {kind.name: kind for kind in STRATEGIES}
 

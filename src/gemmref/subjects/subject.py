@@ -1,14 +1,15 @@
 """What gemmref needs to know of a GEMM that it tests."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Arithmetic, DType
-from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, OPERANDS, Problem
+from gemmref.core.encoding import PIXEL, Encoding
+from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, OPERANDS, Layout, Operand, Problem
 from gemmref.device.backend import Launch
 from gemmref.opencl.source import with_defines
 from gemmref.subjects.checkable import Checkable, memory_obstacle
@@ -43,10 +44,20 @@ class Tile(NamedTuple):
     k: int = 16
 
 
+def _image_obstacle(device: DeviceInfo, layout: Layout) -> str | None:
+    if not device.images:
+        return "the device has no images"
+    if not layout.batch * layout.rows * layout.columns:
+        return "an image cannot be empty"
+    fits = layout.ld <= PIXEL * device.image_max_width and layout.batch * layout.rows <= device.image_max_height
+    return None if fits else "an operand is larger than the device's largest image"
+
+
 class Subject(Checkable, ABC):
     """Only `name` and `plan` are needed. The defaults describe a plain f32 GEMM with a separate result."""
 
     features: frozenset[Feature] = frozenset()
+    doubt = ""  # added to a failure: what gemmref took on trust, and may be the cause
     in_place = False  # the result replaces C, and the buffers "c" and "d" are one
     # In the quick tier, built-in subjects are timed in one type and checked with one activation, unless they say so.
     times_every_type = checks_every_activation = False
@@ -74,6 +85,14 @@ class Subject(Checkable, ABC):
     def arithmetic(self, device: DeviceInfo, problem: Problem, config: Config) -> Arithmetic:
         return device.arithmetic(problem.dtype.usual_accumulator)
 
+    def encodings(self, problem: Problem, config: Config) -> Mapping[Operand, Encoding]:
+        """For the operands that are not plain matrices of the problem's type."""
+        return {}
+
+    def compiled_in(self, problem: Problem, config: Config) -> Mapping[str, object]:
+        """The problem's values that its program is built with. The oracle covers them in few builds."""
+        return {}
+
     def tile(self, config: Config) -> Tile:
         return Tile()
 
@@ -99,21 +118,27 @@ class Subject(Checkable, ABC):
     def admit(self, problem: Problem, config: Config) -> Problem | None:
         if features_of(problem) - self.features:
             return None
+        problem = problem.encoded(self.encodings(problem, config))
         return problem.but(d=None, shared=problem.shared.replace("c", "")) if self.in_place else problem
 
     def unsupported(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
         if problem.dtype not in self.dtypes:
             return f"{self.name} has no {problem.dtype} kernel"
-        if problem.dtype is DType.F64 and "cl_khr_fp64" not in device.extensions:
+        if DType.F64 in map(problem.type_of, OPERANDS) and "cl_khr_fp64" not in device.extensions:
             return "the device lacks cl_khr_fp64"
         if self.admit(problem, config) != problem:
             return self.refusal(problem, config)
         if 0 < device.loop_limit <= problem.shape.k:
             return f"the device ends every loop after {device.loop_limit:,} turns, and K is longer"
+        images = (problem.layout(operand) for operand in OPERANDS if problem.encoding(operand).image)
+        if reason := next(filter(None, (_image_obstacle(device, layout) for layout in images)), None):
+            return reason
         return self.obstacle(device, problem, config) or memory_obstacle(device, self.buffers(device, problem, config))
 
     def refusal(self, problem: Problem, config: Config) -> str:
         """Why `admit` does not leave the problem as it is."""
+        if any(problem.shape.k % block.size for x in OPERANDS if (block := problem.encoding(x).block_format)):
+            return "with quantised weights, K is a multiple of 32"
         lacking = sorted(features_of(problem) - self.features)
         return f"{self.name} does not take {lacking[0] if lacking else 'these sizes, scalars or strides'}"
 

@@ -2,7 +2,7 @@
 
 from gemmref.core.config import Config, ConfigSpace, Parameter, Settings
 from gemmref.core.device import DeviceInfo
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import FLOATS, WEIGHTS, DType
 from gemmref.subjects.split_k import GROUPS_PER_UNIT, SplitStrategy
 from gemmref.subjects.subject import Tile
 
@@ -28,6 +28,7 @@ def _conflict(settings: Settings) -> str | None:
 class Tiled(SplitStrategy):
     name = "tiled"
     sources = ("tiled.cl",)
+    dtypes = (*FLOATS, *WEIGHTS)
     run = 4
     space = ConfigSpace(
         (

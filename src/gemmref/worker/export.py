@@ -13,7 +13,7 @@ from gemmref import __version__
 from gemmref.core.case import Case, Job, Mode
 from gemmref.core.dtypes import Array
 from gemmref.core.errors import UsageError
-from gemmref.core.problem import OPERANDS, Layout, Operand
+from gemmref.core.problem import OPERANDS, Layout
 from gemmref.device import pages
 from gemmref.device.backend import Backend
 from gemmref.oracle.inputs import leftover_values, make_inputs
@@ -66,9 +66,9 @@ class _Writer:
         self._backend, self._case, self._seed, self._folder, self._prefix = backend, job.case, seed, folder, prefix
         self._checkable = load_checkable(job.spec)
 
-    def _save(self, name: str, values: Array, operand: Operand | None = None) -> str:
+    def _save(self, name: str, values: Array, layout: Layout | None = None) -> str:
         """As the operand is stored. numpy has no bfloat16, so those are saved as their bits."""
-        stored = values.swapaxes(1, 2) if operand and self._case.problem.layout(operand).transposed else values
+        stored = values.swapaxes(1, 2) if layout and layout.transposed else values
         np.save(
             self._folder / (file := f"{self._prefix}{name}.npy"),
             stored.view("u2") if stored.dtype.kind == "V" else stored,
@@ -95,13 +95,19 @@ class _Writer:
             subject.arithmetic(self._backend.device, problem, case.config),
             shared_buffers(problem, subject.in_place),
         )
+        parts = {part.name: part for operand in OPERANDS for part in problem.parts(operand)}
         calls: list[dict[str, Any]] = []
         for number, call in enumerate(calls_of(case, arithmetic.deterministic, self._seed), start=1):
             if call.purpose is Purpose.SAME_AGAIN:
                 calls.append({**calls[-1], "same bits": True})
                 continue
             tensors = make_inputs(problem, call.inputs, arithmetic, call.seed, case.leftover)
-            values: dict[Operand, Array | None] = {x: getattr(tensors, x) for x in OPERANDS[:3] if x not in same_as}
+            values: dict[str, Array | None] = {
+                part.name: stored
+                for x in OPERANDS[:3]
+                if x not in same_as
+                for part, stored in zip(problem.parts(x), tensors.stored(problem, x), strict=True)
+            }
             if call.purpose is Purpose.FIRST or problem.beta != 0:
                 values["d"] = tensors.c if subject.in_place else leftover_values(problem, "d", case.leftover)
             *arrays, limits = allowed(problem, call.inputs, arithmetic, tensors)
@@ -109,13 +115,15 @@ class _Writer:
             calls.append(
                 {
                     "write": {
-                        x: each if each is None else self._save(f"{x}{number}", each, x) for x, each in values.items()
+                        x: each if each is None else self._save(f"{x}{number}", each, parts[x].layout)
+                        for x, each in values.items()
                     },
-                    **{name: self._save(f"{name}{number}", array, "d") for name, array in named},
+                    **{name: self._save(f"{name}{number}", array, parts["d"].layout) for name, array in named},
                     "limits": {name: limit for name, limit in limits._asdict().items() if limit < np.inf},
                 }
             )
-        buffers = {x: same_as.get(x) or _buffer(problem.layout(x), problem.storage(x)) for x in OPERANDS}
+        images = {str(x): {"image": True} for x in OPERANDS if problem.encoding(x).image}
+        buffers = {x: same_as.get(x) or _buffer(*part[1:]) | images.get(x, {}) for x, part in parts.items()}
         return {"buffers": buffers, "result": "d", **launches, "calls": calls}
 
     def _reshape(self, reshape: Reshape, case: Case) -> dict[str, Any]:

@@ -32,8 +32,10 @@ def attempt(backend: Backend, job: Job, checks: Callable[[], Errors | None]) -> 
         return stopped.result(job.case.id)
 
 
-def with_choice(backend: Backend, job: Job, result: Result) -> Result:
-    return result.but(chosen=load_subject(job.spec).chosen(backend.device, job.case.problem))
+def with_subjects_word(backend: Backend, job: Job, result: Result) -> Result:
+    subject = load_subject(job.spec)
+    doubt = f"\n{subject.doubt}" if subject.doubt and result.check else ""
+    return result.but(chosen=subject.chosen(backend.device, job.case.problem), message=result.message + doubt)
 
 
 def validate(backend: Backend, job: Job, seed: int, with_output: bool = False) -> Reply:
@@ -61,7 +63,7 @@ def validate(backend: Backend, job: Job, seed: int, with_output: bool = False) -
     if isinstance(checkable, Reshape):
         result = attempt(backend, job, lambda: check_layout(backend, guards, checkable, case, seed))
     else:
-        result = with_choice(backend, job, attempt(backend, job, check_gemm))
+        result = with_subjects_word(backend, job, attempt(backend, job, check_gemm))
     return Reply(result, output)
 
 

@@ -13,7 +13,7 @@ from gemmref.device.guards import Guards
 from gemmref.device.timing import Timer, Turns, as_samples, best_timer, host_timer, take_turns
 from gemmref.subjects.catalog import load_subject
 from gemmref.worker.backends import open_backend
-from gemmref.worker.jobs import attempt, with_choice
+from gemmref.worker.jobs import attempt, with_subjects_word
 from gemmref.worker.trial import Trial
 
 _PAUSE = 0.01  # before a turn, for another library's threads to fall asleep
@@ -79,4 +79,4 @@ def time_together(contestants: Sequence[tuple[DeviceInfo, Job]], method: Method)
     for timing, times in zip(right, measured, strict=True):
         timing.finish(times)
     pairs = zip(contestants, timings, strict=True)
-    return [with_choice(open_backend(device), job, timing.result) for (device, job), timing in pairs]
+    return [with_subjects_word(open_backend(device), job, timing.result) for (device, job), timing in pairs]

@@ -10,7 +10,8 @@ from gemmref.core.result import Check, CheckFailed, Errors, GroupTooLarge
 from gemmref.device.backend import Backend
 from gemmref.device.guards import GuardedMatrix, Guards
 from gemmref.oracle.evidence import gather_evidence
-from gemmref.oracle.inputs import Tensors, leftover_values, make_inputs
+from gemmref.oracle.inputs import leftover_values, make_inputs
+from gemmref.oracle.tensors import Tensors
 from gemmref.oracle.verdict import compare_bits, judge
 from gemmref.subjects.subject import Subject
 
@@ -52,27 +53,39 @@ class Operands:
 
     def __init__(self, guards: Guards, problem: Problem, in_place: bool) -> None:
         self._problem, self._in_place = problem, in_place
-        names = {"a": "A", "b": "B", "c": "C", "d": "C" if in_place else "D"}
         same_as = shared_buffers(problem, in_place)
-        self._matrices: dict[str, GuardedMatrix] = {
-            name: GuardedMatrix(guards, names[name], problem.layout(name), problem.storage(name), name == "d")
-            for name in OPERANDS
-            if name not in same_as
+        self._matrices = {
+            operand: {
+                name: GuardedMatrix(
+                    guards,
+                    "C" if name == "d" and in_place else name.capitalize(),
+                    layout,
+                    dtype,
+                    is_result=name == "d",
+                    is_image=problem.encoding(operand).image,
+                )
+                for name, layout, dtype in problem.parts(operand)
+            }
+            for operand in OPERANDS
+            if operand not in same_as
         }
-        self.buffers = {str(name): self._matrices[same_as.get(name, name)].buffer for name in OPERANDS}
+        self.buffers = {name: each.buffer for parts in self._matrices.values() for name, each in parts.items()}
+        self.buffers |= {name: self.buffers[other] for name, other in same_as.items()}
 
     def write_inputs(self, tensors: Tensors) -> None:
         self.tensors = tensors
-        for operand, matrix in self._matrices.items():
-            if operand != "d":
-                matrix.write(getattr(tensors, operand))
+        for operand, parts in self._matrices.items():
+            stored = () if operand == "d" else tensors.stored(self._problem, operand)
+            for matrix, values in zip(parts.values(), stored, strict=False):
+                matrix.write(values)
 
     def reset_result(self, leftover: Leftover = Leftover.NAN) -> None:
-        self._matrices["d"].write(self.tensors.c if self._in_place else leftover_values(self._problem, "d", leftover))
+        values = self.tensors.c if self._in_place else leftover_values(self._problem, "d", leftover)
+        self._matrices["d"]["d"].write(values)
 
     def read_result(self) -> Array:
         """Raises if an input, or anything around an operand, has changed."""
-        return [matrix.read() for matrix in self._matrices.values()][-1]
+        return [matrix.read() for parts in self._matrices.values() for matrix in parts.values()][-1]
 
 
 class Trial:

@@ -76,6 +76,11 @@ class Expression:
             return [Expression(ast.unparse(part), self._where, self.names) for part in self._tree.values]
         return [self]
 
+    def items(self) -> list["Expression"]:
+        """Of `[x, y]`."""
+        parts = self._tree.elts if isinstance(self._tree, ast.List) else []
+        return [Expression(ast.unparse(part), self._where, self.names) for part in parts]
+
     def _evaluate(self, *values: Any) -> Any:
         """None after a division by zero."""
         names = dict(zip(self.names, values, strict=True))

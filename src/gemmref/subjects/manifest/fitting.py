@@ -4,38 +4,40 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 
-from gemmref.core.problem import MAX_SIZE, OPERANDS, Operand, Placement, Problem, Shape, round_up
+from gemmref.core.problem import DENSE, MAX_SIZE, OPERANDS, Operand, Placement, Problem, Shape, round_up
 from gemmref.subjects.manifest.expressions import Expression, Values
 from gemmref.subjects.manifest.names import SCALARS, SIZES, placement_names, values_of
+from gemmref.subjects.manifest.operands import Operands
 from gemmref.subjects.manifest.schema import Manifest
 from gemmref.subjects.manifest.search import Variable, search
 
 _NEARBY = 64
 _POWERS = [2**power for power in range(31)]
-_AXES = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n")}
 
 
 class Fitter:
-    def __init__(self, manifest: Manifest, taken: Collection[str], conditions: Sequence[Expression]) -> None:
+    def __init__(
+        self, manifest: Manifest, operands: Operands, taken: Collection[str], conditions: Sequence[Expression]
+    ) -> None:
         """`taken` are the names that reach the kernel, as arguments or through its range."""
-        self._manifest, self._conditions = manifest, conditions
+        self._manifest, self._encodings, self._conditions = manifest, operands, conditions
         # A size that only a condition names, as in `m == n`, reaches the kernel through another.
         self.varied = {*taken, *(name for each in conditions for name in each.names if name in ("m", "n", "k"))}
         if "batch" not in self.varied:
             self.varied -= {f"stride_{operand}" for operand in OPERANDS}
-        self._places_d = "d" in taken and not set(placement_names("d")).isdisjoint(taken)
+        self._places_d = operands.places_d
 
     def fit(self, problem: Problem, defines: Values) -> Problem | None:
-        problem = self._restrict(problem)
+        problem = self._encodings.apply(self._restrict(problem), defines)
         values = values_of(problem) | dict(defines)
         if all(condition.holds(values) for condition in self._conditions):
             return problem
         found = search(self._variables(problem, defines), self._conditions, values)
         if found is None:
             return None
-        places = {operand: self._placement(problem, operand, found) for operand in self._operands}
-        shape = Shape(*(found[size] for size in SIZES))
-        return problem.but(shape=shape, alpha=float(found["alpha"]), beta=float(found["beta"]), **places)
+        dense = self._dense(problem, found)
+        places = {operand: _placement(dense, operand, found) for operand in self._operands}
+        return dense.but(alpha=float(found["alpha"]), beta=float(found["beta"]), **places)
 
     @property
     def _operands(self) -> tuple[Operand, ...]:
@@ -52,21 +54,18 @@ class Fitter:
         return problem.but(
             shape=Shape(*(size if name in varied else 1 for name, size in problem.shape._asdict().items())),
             alpha=problem.alpha if "alpha" in varied else 1.0 if manifest.alpha is None else manifest.alpha,
-            beta=problem.beta if "beta" in varied else manifest.beta or 0.0,
+            beta=problem.beta if "beta" in varied else float(manifest.bias) if manifest.beta is None else manifest.beta,
+            bias=manifest.bias,
+            activation=self._encodings.activation,
             transposed=manifest.transposed,
             shared="".join(x for x in "abc" if x in manifest.shared or (x in problem.shared and x in can_share)),
             **places,
         )
 
-    def _axes(self, operand: Operand) -> tuple[str, str]:
-        """The sizes that count its stored rows and columns."""
-        rows, columns = _AXES[operand]
-        return (columns, rows) if operand.replace("d", "c") in self._manifest.transposed else (rows, columns)
-
-    def _placement(self, problem: Problem, operand: Operand, values: Values) -> Placement:
-        offset, ld, stride = (values[name] for name in placement_names(operand))
-        rows, columns = (values[axis] for axis in self._axes(operand))
-        return Placement(offset, ld - max(columns, 1), 0 if operand in problem.shared else stride - rows * ld)
+    def _dense(self, problem: Problem, values: Values) -> Problem:
+        """At the sizes chosen so far, without padding."""
+        shape = Shape(*(values[size] for size in SIZES))
+        return self._encodings.apply(problem.but(shape=shape, **dict.fromkeys(self._operands, DENSE)), values)
 
     def _variables(self, problem: Problem, defines: Values) -> list[Variable]:
         numbers = {number for each in self._conditions for number in each.numbers}
@@ -88,24 +87,33 @@ class Fitter:
             return Variable(name, lambda values: near(name, getattr(problem.shape, name), 1, values))
 
         def placement(operand: Operand) -> list[Variable]:
-            (offset, ld, stride), (rows, columns) = placement_names(operand), self._axes(operand)
-            pads = problem.placement(operand)
+            (offset, ld, stride), pads = placement_names(operand), problem.placement(operand)
+            rows, columns = self._encodings.sizes_behind(operand)
 
             def lds(values: Values) -> Iterator[int]:
-                dense = max(values[columns], 1)
-                return near(ld, dense + pads.row_pad, dense, values)
+                dense = self._dense(problem, values).layout(operand).ld
+                return near(ld, dense + pads.row_pad, dense, values) if is_free(operand) else iter([dense])
 
             def strides(values: Values) -> Iterator[int]:
-                dense = values[rows] * values[ld]
-                return iter([0]) if operand in problem.shared else near(stride, dense + pads.batch_pad, dense, values)
+                dense = self._dense(problem, values).layout(operand).rows * values[ld] * (operand not in problem.shared)
+                has_gaps = is_free(operand) and operand not in problem.shared
+                return near(stride, dense + pads.batch_pad, dense, values) if has_gaps else iter([dense])
 
             return [
                 Variable(offset, lambda values: near(offset, pads.offset, 0, values)),
-                Variable(ld, lds, (columns,)),
-                Variable(stride, strides, (rows, ld)),
+                Variable(ld, lds, columns),
+                Variable(stride, strides, (*rows, ld)),
             ]
 
+        def is_free(operand: Operand) -> bool:
+            return not (problem.encoding(operand).image or (operand == "c" and problem.bias))
+
         return [*map(scalar, SCALARS), *map(size, SIZES), *(x for each in self._operands for x in placement(each))]
+
+
+def _placement(dense: Problem, operand: Operand, values: Values) -> Placement:
+    (offset, ld, stride), layout = (values[name] for name in placement_names(operand)), dense.layout(operand)
+    return Placement(offset, ld - layout.ld, 0 if operand in dense.shared else stride - layout.rows * ld)
 
 
 def _alternatives(wanted: int, least: int, constants: set[int], others: set[int]) -> Iterator[int]:

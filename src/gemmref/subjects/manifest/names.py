@@ -1,5 +1,7 @@
 """The names by which a manifest refers to a problem."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from gemmref.core.problem import OPERANDS, Operand, Problem, Shape
@@ -14,6 +16,12 @@ def placement_names(operand: Operand) -> tuple[str, str, str]:
 
 
 NUMBERS = (*SIZES, *SCALARS, *(name for operand in OPERANDS for name in placement_names(operand)))
+_NAME = re.compile(rf"\b({'|'.join(NUMBERS)})\b")
+
+
+def as_statements(meanings: Mapping[str, str]) -> str:
+    """For the oracle to read. The problem's names get a prefix, since a kernel's `n` may be M."""
+    return "".join(f"{name} = " + _NAME.sub(r"problem_\1", text) + ";\n" for name, text in meanings.items())
 
 
 def values_of(problem: Problem) -> dict[str, Any]:

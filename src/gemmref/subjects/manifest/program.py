@@ -24,7 +24,10 @@ class Program:
         for name, value in manifest.defines.items():
             self._define(name, value)
         self._read_options(as_list(manifest.options))
-        self.text = load_source(self._beside(manifest.source), tuple(map(self._folder, self._folders)))
+        folders = tuple(map(self._folder, self._folders))
+        self.text = "\n".join(load_source(self._beside(file), folders) for file in as_list(manifest.source))
+        for name in manifest.computed:
+            self._check_name(name)
 
     @property
     def numbers(self) -> dict[str, int | float]:
@@ -48,11 +51,14 @@ class Program:
             raise self._error(f"the include folder {folder} does not exist")
         return folder
 
-    def _define(self, name: str, value: Any) -> None:
+    def _check_name(self, name: str) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", name, re.ASCII):
             raise self._error(f"defines: {name!r} is not a macro name")
         if name in (*NUMBERS, *OPERANDS, *self.defines, *self.axes):
             raise self._error(f"defines: the name {name!r} is already in use")
+
+    def _define(self, name: str, value: Any) -> None:
+        self._check_name(name)
         if isinstance(value, list) and value and all(isinstance(each, int) for each in value):
             self.axes[name] = tuple(dict.fromkeys(map(int, value)))
         elif isinstance(value, int | float):

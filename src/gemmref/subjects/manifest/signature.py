@@ -8,9 +8,20 @@ import numpy as np
 import pyopencl as cl
 
 from gemmref.core.dtypes import DType
+from gemmref.core.problem import Problem
 from gemmref.core.result import CaseStopped
 from gemmref.opencl.runtime import Recipe, Runtime
-from gemmref.subjects.manifest.arguments import FLOAT_TYPES, TYPES, Argument, Buffer, LocalMemory, Number
+from gemmref.subjects.manifest.arguments import (
+    FLOAT_TYPES,
+    TYPES,
+    Argument,
+    Buffer,
+    LocalMemory,
+    Null,
+    Number,
+    Scratch,
+    Vector,
+)
 
 _SPACES = cl.kernel_arg_address_qualifier
 _PROBE = "\nkernel void gemmref_probe(global int *out) {{ out[0] = sizeof({0}); out[1] = ({0})0.5f != 0; }}"
@@ -26,16 +37,24 @@ class Signature:
     def __init__(self, runtime: Runtime, kernel: cl.Kernel, recipe: Recipe) -> None:
         self._runtime, self._kernel, self._recipe = runtime, kernel, recipe
 
-    def disagreement(self, arguments: Sequence[Argument], dtype: DType) -> str | None:
+    def disagreement(self, arguments: Sequence[Argument], problem: Problem) -> str | None:
         parameters, count = self._parameters(), self._kernel.num_args
         if len(arguments) != count:
             listing = ", ".join(parameter.name for parameter in parameters)
             return f"args has {len(arguments)} entries, but the kernel takes {count} arguments ({listing})"
         for index, (argument, parameter) in enumerate(zip(arguments, parameters, strict=False), start=1):
-            if given := self._mismatch(argument, parameter, dtype):
+            if given := self._mismatch(argument, parameter, problem):
                 declared = f"{'local ' * (parameter.space == _SPACES.LOCAL)}{parameter.type} {parameter.name}"
                 return f"argument {index}, {argument.written!r}, is {given}, but the kernel declares `{declared}`"
         return None
+
+    def hidden_types(self, arguments: Sequence[Argument], problem: Problem) -> list[str]:
+        """What the manifest says of the buffers whose pointers do not show their type."""
+        return [
+            f"`{parameter.type} {parameter.name}` holds {problem.type_of(argument.operand)}"
+            for argument, parameter in zip(arguments, self._parameters(), strict=False)
+            if isinstance(argument, Buffer) and not re.match("half|float|double|image", parameter.type)
+        ]
 
     def _parameters(self) -> list[_Parameter]:
         """Empty where the driver keeps no such information."""
@@ -50,14 +69,26 @@ class Signature:
             _Parameter(str(name), re.sub(r"unsigned\s+", "u", str(kind)), int(space)) for name, kind, space in found
         ]
 
-    def _mismatch(self, argument: Argument, parameter: _Parameter, dtype: DType) -> str | None:
+    def _mismatch(self, argument: Argument, parameter: _Parameter, problem: Problem) -> str | None:
         """What the manifest passes, if the parameter cannot take it."""
+        is_image = parameter.type.startswith("image")
+        is_pointer = parameter.space in (_SPACES.GLOBAL, _SPACES.CONSTANT) and not is_image
         match argument:
+            case Buffer() if problem.encoding(argument.operand).image:
+                return None if is_image else "an image"
             case Buffer():
-                fits = parameter.space in (_SPACES.GLOBAL, _SPACES.CONSTANT) and _can_point_at(parameter.type, dtype)
-                return None if fits else f"a buffer of {dtype}"
+                dtype = DType.F16 if argument.written.endswith(".scales") else problem.type_of(argument.operand)
+                key = "image = true" if is_image else "its dtype"
+                fits = is_pointer and _can_point_at(parameter.type, dtype)
+                return None if fits else f"a buffer of {dtype} (or set {key} in [operands.{argument.operand}])"
+            case Scratch() | Null():
+                return None if is_pointer else "a pointer"
             case LocalMemory():
                 return None if parameter.space == _SPACES.LOCAL else "local memory"
+            case Vector():
+                declared = re.match(r"u?(char|short|int|long|half|float|double)(\d*)$", parameter.type)
+                fits = not declared or declared[0].removeprefix("u") == argument.type.removeprefix("u")
+                return None if fits and parameter.space == _SPACES.PRIVATE else f"of type {argument.type}"
             case Number():
                 fits = parameter.space == _SPACES.PRIVATE and self._form(parameter.type) == self._form(argument.type)
                 return None if fits else f"of type {argument.type} (name another as in 'lda:long')"
@@ -82,6 +113,6 @@ def _can_point_at(pointer: str, dtype: DType) -> bool:
     """Integers and typedefs can stand for any data, and a wide vector can carry 16-bit values."""
     match = re.match(r"(half|float|double)(\d*)\b", pointer)
     if not match:
-        return not pointer.startswith("image")
+        return True
     is_vector = bool(match[2]) or "vector" in pointer
     return FLOAT_TYPES[match[1]] is dtype or (is_vector and dtype.numpy.itemsize == 2)
