@@ -61,6 +61,8 @@ INLINE Sums multiply_add(const Gemm gemm, const ACC a, const Sums b, const Sums 
 #ifdef UNFUSED
     const Sums products = a * b;  // a statement of its own, which the compiler may not fuse with the next
     return sums + products;
+#elif defined(NVIDIA)
+    return fma((Sums)a, b, sums);  // the same bits as below, but its compiler schedules this better
 #else
     // The compiler fuses this wherever the hardware can. fma() must fuse even where it cannot, and some runtimes then
     // do it in software, up to a hundred times slower, whatever CL_FP_FMA says.

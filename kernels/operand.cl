@@ -32,7 +32,8 @@ typedef struct {
 INLINE Sums dequantise_run(const Operand x, const int line, const int k)
 {
     const long block = (ulong)(row_start(x.matrix, x.batch, line) + k) / BLOCK;
-    return CODES(RUN)(x.codes, block, k / HALF_BLOCK & 1, k & HALF_BLOCK - 1) * scale_of(x.scales, block);
+    const int upper = k / HALF_BLOCK & 1;
+    return CODES(RUN)(half_block(x.codes, block, upper) + (k & (HALF_BLOCK - 1)), upper) * scale_of(x.scales, block);
 }
 #endif
 

@@ -2,7 +2,7 @@
 // results over its share of K. It multiplies by the codes first, and scales each block's sum.
 //
 // M0, N0         N0 is a multiple of 4
-// LANES          how many elements it takes from each half of a block: 4 on a GPU, or all 16 as one of a CPU's vectors
+// LANES          how many elements it takes from each half of a block: 4 or 8 on a GPU, or all 16 as one of a CPU's vectors
 // SLICES         work-items that share out K
 // ITEMS_ACROSS   sets of those, side by side
 #define RUN 4
@@ -14,22 +14,34 @@
 typedef WIDE(float, LANES) Lanes;
 
 // A GPU has no registers to spare for lanes of sums, and a CPU no time to add them up in every step.
-#if LANES == 4
+#if LANES < 16
 typedef float Partial;
-#define BLOCK_SUM(a, lower, upper)                                               \
-    (a[0].x * lower.x + a[0].y * lower.y + a[0].z * lower.z + a[0].w * lower.w + \
-     a[1].x * upper.x + a[1].y * upper.y + a[1].z * upper.z + a[1].w * upper.w)
 #define TOTAL(partial) (partial)
+
+INLINE float block_sum(const Lanes a[2], const Lanes lower, const Lanes upper)
+{
+    const union { Lanes halves[2]; float each[2 * LANES]; } x = {{a[0], a[1]}}, y = {{lower, upper}};
+    float sum = x.each[0] * y.each[0];
+    UNROLL for (int i = 1; i < 2 * LANES; i++)
+        sum = x.each[i] * y.each[i] + sum;
+    return sum;
+}
 #else
 typedef Lanes Partial;
-#define BLOCK_SUM(a, lower, upper) (a[0] * lower + a[1] * upper)
 #define TOTAL(partial) dot(partial.lo.lo + partial.lo.hi + partial.hi.lo + partial.hi.hi, (float4)1)
+
+INLINE Lanes block_sum(const Lanes a[2], const Lanes lower, const Lanes upper)
+{
+    return a[0] * lower + a[1] * upper;
+}
 #endif
 
 INLINE Lanes read_lanes(global const float *from)
 {
 #if A_ALIGNED && LANES == 4
-    return *(global const Lanes *)from;
+    return load_aligned(from);
+#elif A_ALIGNED && LANES == 8
+    return (Lanes)(load_aligned(from), load_aligned(from + RUN));
 #else
     return VLOAD(float, LANES, from);
 #endif
@@ -63,10 +75,11 @@ void multiply(const Gemm gemm, const int depth, global const float *restrict a, 
         UNROLL for (int i = 0; i < M0; i++)
             x[i][0] = read_lanes(rows[i] + at * BLOCK), x[i][1] = read_lanes(rows[i] + at * BLOCK + HALF_BLOCK);
         UNROLL for (int j = 0; j < N0; j++) {
-            const Lanes lower = CODES(LANES)(codes[j], at, 0, 0), upper = CODES(LANES)(codes[j], at, 1, 0);
+            const Lanes lower = CODES(LANES)(half_block(codes[j], at, 0), 0);
+            const Lanes upper = CODES(LANES)(half_block(codes[j], at, 1), 1);
             const float scale = scale_of(scales[j], at);
             UNROLL for (int i = 0; i < M0; i++)
-                parts[i][j] += scale * BLOCK_SUM(x[i], lower, upper);
+                parts[i][j] += scale * block_sum(x[i], lower, upper);
         }
     }
 

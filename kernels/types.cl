@@ -12,6 +12,10 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #endif
 
+#if defined(cl_nv_pragma_unroll) || defined(__NV_CL_C_VERSION)
+#define NVIDIA
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")

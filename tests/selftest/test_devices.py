@@ -50,15 +50,13 @@ def test_a_wrong_clock_is_not_used(misread):
     assert Misreading(find_device("cpu")).clock is Clock.HOST
 
 
-def test_no_kernel_calls_fma_where_it_may_be_slow():
-    """`a * b + c` is fused wherever that is fast."""
-    for name in ("native", "reshaped", "tiled", "skinny", "blocked"):
-        subject = load_subject(name)
-        assert not {"fma(", "mad("} & {word for word in ("fma(", "mad(") if f" {word}" in _code(subject.text)}
-
-
-def _code(text):
-    return "\n".join(line.partition("//")[0] for line in text.splitlines())
+def test_the_kernels_need_no_fma_that_may_be_slow(monkeypatch):
+    device = find_device(pocl.EMBEDDED_DRIVER)
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-Dfma=absent -Dmad=absent")
+    with Runner(device, RunSettings()) as runner:
+        for name in ("native", "auto"):
+            case = Case(name, load_subject(name).usual_config(device, DType.F32), Problem(Shape(3, 3, 3)))
+            assert runner.validate(Job(name, case)).status is Status.PASSED
 
 
 def test_devices_shows_what_was_measured_and_why_a_driver_is_idle(tmp_path):

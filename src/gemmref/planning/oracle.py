@@ -23,7 +23,7 @@ from gemmref.subjects.subject import Feature, Subject
 
 SANITIZER = "sanitizer"
 _SHARE = 8
-_MOST_BUILDS = {"quick": 48, "full": 400}
+_MOST_BUILDS = {"quick": 72, "full": 400}
 
 
 class Depth(IntEnum):

@@ -9,7 +9,6 @@ from gemmref.core.problem import Problem, ceil_div, round_up
 from gemmref.selection import mali_g76
 from gemmref.selection.choice import Choice, FindStrategy
 
-_FEW_ROWS_OF_WEIGHTS = 16
 _WORTH_SPLITTING = 512  # a shorter K is summed before a second launch has started
 LAST_RESORT = Choice("native", (4, 4, 4), "it takes every type, and needs no local or scratch memory")
 
@@ -31,7 +30,7 @@ def _weight_defaults(device: DeviceInfo, problem: Problem, strategy: FindStrateg
     few_rows = Choice(
         "quantised", (1 if m <= 1 else 2 if m == 2 else 4, *usual[1:]), "quantised weights, used few times"
     )
-    if m <= _FEW_ROWS_OF_WEIGHTS or mali_g76.is_mali(device):
+    if m <= (48 if device.has_fast_cores else 16) or mali_g76.is_mali(device):
         yield few_rows
     if blocked := strategy("blocked").timed_config(device, problem.dtype):
         yield Choice("blocked", blocked, "a CPU")

@@ -27,7 +27,7 @@ class Quantised(SplitStrategy):
         (
             Parameter("m0", (1, 2, 4, 8)),
             Parameter("n0", (4, 8, 16)),
-            Parameter("lanes", (4, 16)),
+            Parameter("lanes", (4, 8, 16)),
             Parameter("slices", (1, 2, 4, 8, 16, 32, 64, 128, 256)),
             Parameter("items_across", (1, 2, 4, 8, 16)),
             GROUPS_PER_UNIT,
@@ -48,7 +48,7 @@ class Quantised(SplitStrategy):
 
     def defines(self, device: DeviceInfo, problem: Problem, settings: Settings) -> Defines:
         defines = super().defines(device, problem, settings)
-        return {**defines, "A_ALIGNED": 0} if settings["lanes"] != self.run else defines  # one program is enough
+        return {**defines, "A_ALIGNED": 0} if settings["lanes"] == 16 else defines  # one program is enough
 
     def admit(self, problem: Problem, config: Config) -> Problem | None:
         return None if "a" in problem.transposed else super().admit(problem, config)
