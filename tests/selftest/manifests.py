@@ -44,9 +44,15 @@ def _order(kernel, args, items=("n", "m"), **keys):
     }
 
 
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value)
+
+
 def write_manifest(folder, name, keys):
     keys = {"name": name, **keys}
-    lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if key != "defines" and value is not None]
+    lines = [f"{key} = {_toml(value)}" for key, value in keys.items() if key != "defines" and value is not None]
     lines += ["[defines]", *(f'"{macro}" = {json.dumps(body)}' for macro, body in keys.get("defines", {}).items())]
     path = folder / "manifest.toml"
     path.write_text("\n".join(lines))

@@ -90,15 +90,15 @@ _inherited_driver = False  # a fork copies a driver's state without its threads,
 
 def _note_fork() -> None:
     global _inherited_driver
-    _inherited_driver = bool(_engine.cache_info().misses or _own_queue.cache_info().misses)
+    _inherited_driver = bool(_engine.cache_info().misses or _own_runtime.cache_info().misses)
 
 
 os.register_at_fork(after_in_child=_note_fork)
 
 
 @cache
-def _own_queue(device: str | None) -> cl.CommandQueue:
-    return Runtime.open(choose_device(device)).queue
+def _own_runtime(device: str | None) -> Runtime:
+    return Runtime.open(choose_device(device))
 
 
 def gemm(
@@ -132,7 +132,7 @@ def gemm(
 
 def _gemm_on_host_arrays(a: Any, b: Any, c: Any, alpha: float, beta: float, device: str | None) -> Any:
     *batches, m, n = result_dimensions(a.shape, b.shape, None if c is None else c.shape, alpha, beta)
-    queue = _own_queue(None if device is None else str(device))
+    queue = _own_runtime(None if device is None else str(device)).queue
 
     def upload(values: Any, rows: int, columns: int) -> Any:
         """What the kernels cannot broadcast is spelled out."""

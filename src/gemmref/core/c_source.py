@@ -15,14 +15,21 @@ def without_comments(text: str) -> str:
     return _LITERAL_OR_COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found["comment"] else found[0], text)
 
 
+def _plain(source: str) -> str:
+    """Without comments and continued lines, and with the names that macros give to functions."""
+    text = without_comments(source).replace("\\\n", " ")
+    aliases = dict(re.findall(r"^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+(\w+)[ \t]*$", text, re.MULTILINE))
+    return re.sub(r"\bvoid\s+(\w+)", lambda found: f"void {aliases.get(found[1], found[1])}", text)
+
+
 def kernel_names(source: str) -> list[str]:
     entry = r"\b(?:__)?kernel\b[^;{}]*?\bvoid\s+(?:__attribute__\s*\(\(.*?\)\)\s*)?(\w+)\s*\("
-    return list(dict.fromkeys(re.findall(entry, without_comments(source))))
+    return list(dict.fromkeys(re.findall(entry, _plain(source))))
 
 
 def parameters_of(source: str, kernel: str, defined: Collection[str] = ()) -> list[tuple[str, str]]:
     """Each one's type and name, as far as they can be read without a compiler. Macros that declare several expand."""
-    text = without_comments(source).replace("\\\n", " ")
+    text = _plain(source)
     listed = re.search(rf"\bvoid\s+(?:__attribute__\s*\(\(.*?\)\)\s*)?{re.escape(kernel)}\s*\(([^{{;]*)\)\s*\{{", text)
     declarations = chosen_lines(listed[1], defined) if listed else ""
     macros = {name: (names, body) for name, names, body in _MACRO.findall(text)}

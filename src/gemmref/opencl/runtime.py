@@ -38,7 +38,8 @@ class Runtime:
 
     @classmethod
     def open(cls, device: DeviceInfo) -> "Runtime":
-        return cls(cl.CommandQueue(cl.Context([all_devices()[device.index]])), device)
+        context = cl.Context([all_devices()[device.index]])  # on Intel's runtime a queue does not keep it alive
+        return cls(cl.CommandQueue(context), device)
 
     def program(self, recipe: Recipe) -> cl.Program:
         if recipe not in self._programs:

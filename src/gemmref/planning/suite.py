@@ -8,7 +8,7 @@ import msgspec
 from gemmref.core.case import DEFAULT_SEED, Case, Inputs, Job, Mode
 from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
-from gemmref.core.dtypes import DType
+from gemmref.core.dtypes import WEIGHTS, DType
 from gemmref.core.problem import Problem, Shape
 from gemmref.datasets.shipped import WORKLOADS, shipped_shapes
 from gemmref.planning.cases import at_shape, on_shapes, with_integer_settings
@@ -141,7 +141,8 @@ class _GemmPlan(_Plan):
                     yield Part.ORACLE, [at_shape(subject, config, Problem(entry.shape, entry.dtype), Inputs.EXACT)]
 
     def _timed_programs(self) -> Iterator[tuple[Config, DType]]:
-        for dtype in self.main_dtypes:
+        times_weights = self.subject.times_every_type and not self.selection.shapes
+        for dtype in (each for each in self.dtypes if each in self.main_dtypes or (times_weights and each in WEIGHTS)):
             default = self.subject.timed_config(self.device, dtype)
             if default is None and self.selection.subjects:  # asked for by name
                 default = self.configs[0]
@@ -151,12 +152,12 @@ class _GemmPlan(_Plan):
 
     def _benchmarks(self) -> Iterator[Case]:
         subject, selection = self.subject, self.selection
-        shapes = selection.shapes or (workload_shapes() if self.tier == "full" else shipped_shapes("quick"))
         brief = self.tier == "quick" and not (selection.subjects or selection.dtypes or self.own_configs)
         for config, dtype in self._timed_programs():
             if brief and dtype != self.main_dtypes[0] and not subject.times_every_type:
                 continue
-            for shape in shapes:
+            quick = shipped_shapes("weights" if dtype in WEIGHTS else "quick")
+            for shape in selection.shapes or (workload_shapes() if self.tier == "full" else quick):
                 problem = with_integer_settings(Problem(shape, dtype))
                 if not (selection.shapes or subject.built_in):  # shipped shapes may move to suit a user's kernel
                     problem = subject.admit(problem, config) or problem

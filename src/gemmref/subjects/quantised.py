@@ -22,7 +22,6 @@ class Quantised(SplitStrategy):
     sources = ("quantised.cl",)
     dtypes = WEIGHTS
     run = 4
-    times_every_type = True
     space = ConfigSpace(
         (
             Parameter("m0", (1, 2, 4, 8)),

@@ -61,7 +61,7 @@ def draft_manifest(
         "]",
         *_range_lines(conventions, text, any(re.match("batch|.*stride_", guess.entry) for _, guess in guesses)),
         *_layout_lines(conventions),
-        *_define_lines(text, kernel, defines, parameters),
+        *_define_lines(text, kernel, defines, parameters, conventions.is_acl),
         *_operand_lines(conventions, dtype),
     ]
     return "\n".join(lines) + "\n"
@@ -96,13 +96,16 @@ def _layout_lines(conventions: Conventions) -> Iterator[str]:
         yield _line("beta", 1, "guessed: C is added")
 
 
-def _define_lines(text: str, kernel: str, given: Mapping[str, str], parameters: Sequence[Parameter]) -> Iterator[str]:
+def _define_lines(
+    text: str, kernel: str, given: Mapping[str, str], parameters: Sequence[Parameter], is_acl: bool
+) -> Iterator[str]:
     """Besides those given: capitals that are used as values, and that the text never declares."""
     code = without_comments(text)
     body = re.split(rf"\b{kernel}\s*\(", code, maxsplit=1)[-1].partition("\n}")[0]
     declared = {*given, *(each.name for each in parameters), *map("".join, _DECLARATION.findall(code))}
     used = re.findall(r"\b[A-Z][A-Z0-9_]+\b(?! *\()", chosen_lines(body, given))
     used += re.findall(rf"defined\(({kernel.upper()})\)", code)  # ACL's switch for each kernel
+    used += ["N0", "M0"] * is_acl  # the drafted range names them
     missing = [name for name in dict.fromkeys(used) if name not in declared and not _BUILT_IN.fullmatch(name)]
     if given or missing:
         yield "\n[defines]"
