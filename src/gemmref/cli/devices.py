@@ -44,7 +44,7 @@ def _measured(device: DeviceInfo) -> str:
         return f"\n   unusable: {error}"
     facts = [str(probe(device) or "it failed gemmref's small test kernels")]
     facts += ["guard pages work"] * device.guard_pages
-    facts += [f"it ends every loop after {device.loop_limit:,} turns"] * bool(device.loop_limit)
+    facts += [f"loops end after {device.loop_limit:,} turns in all"] * bool(device.loop_limit)
     return f"\n   measured: {'; '.join(facts)}"
 
 

@@ -58,7 +58,7 @@ class DeviceInfo(msgspec.Struct, frozen=True):
     rounds_toward_zero: frozenset[DType] = frozenset()  # the types that it cannot round to nearest
     shares_memory: bool = False  # its buffers take up the host's memory
     guard_pages: bool = False  # measured: its kernels work in host memory, so a stray access can be made to fault
-    loop_limit: int = 0  # measured: it ends any loop after so many turns, as llvmpipe does; 0 if it does not
+    loop_limit: int = 0  # measured: a work-item's loops end after so many turns in all, as on llvmpipe; else 0
 
     @property
     def model(self) -> str:

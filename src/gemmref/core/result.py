@@ -73,6 +73,7 @@ class Result(msgspec.Struct, frozen=True, omit_defaults=True):
     errors: Errors | None = None  # where the inputs are random
     times: list[Samples] = []  # one entry for each device process
     chosen: str = ""  # the strategy and config, where the subject chose them itself
+    bits: str = ""  # a digest of a timed case's output
     evidence: dict[str, str] = {}  # attachments by file name; they go to Allure, not into the run record
 
     def but(self, **changes: Any) -> Self:

@@ -18,6 +18,7 @@ from gemmref.runner.runner import Runner, recover
 from gemmref.runner.settings import RunSettings
 from gemmref.worker import jobs
 from gemmref.worker.timing import Method, time_together
+from gemmref.worker.tuning import build
 
 PROCESSES = 5
 MORE_PROCESSES, MAX_PROCESSES = 3, 17  # at a time, and in all
@@ -37,13 +38,14 @@ def measure(
     results: dict[int, list[Result]] = {}
 
     def repeat(indices: list[int], processes: int) -> None:
-        with closing(_fresh_processes(runner, processes if indices else 0)) as fresh:
+        able = [job for index in indices for job in groups[index] if not unsupported(runner.device, job)]
+        with closing(_fresh_processes(runner, processes if indices else 0, able)) as fresh:
             for process in fresh:
                 for index in indices:
                     if index not in results:
-                        results[index] = _time_group(runner, process, groups[index], thorough=True)
+                        results[index] = _time_group(runner, process, groups[index], ())
                     elif all(result.times for result in results[index]):
-                        later = _time_group(runner, process, groups[index], thorough=False)
+                        later = _time_group(runner, process, groups[index], results[index])
                         results[index] = list(map(_merged, results[index], later))
 
     repeat(list(range(len(groups))), PROCESSES)
@@ -61,12 +63,13 @@ def measure(
     return list(results.values())
 
 
-def _fresh_processes(runner: Runner, count: int) -> Generator[DeviceProcess, None, None]:
-    """They start together, which is quicker, and are all idle before the first is used."""
+def _fresh_processes(runner: Runner, count: int, to_build: Sequence[Job]) -> Generator[DeviceProcess, None, None]:
+    """They start and build together, which is quicker, and are all idle before the first is used."""
 
     def start(process: DeviceProcess) -> None:
         with suppress(CaseStopped):  # the first case will meet the same fault, and report it
             process.call(_START_SECONDS, jobs.be_ready)
+            process.call(_START_SECONDS, build, to_build)
 
     with ExitStack() as stack:
         settings = replace(runner.settings, generic_groups=False)
@@ -95,11 +98,13 @@ def time_in(
     return results
 
 
-def _time_group(runner: Runner, process: DeviceProcess, group: Sequence[Job], thorough: bool) -> list[Result]:
+def _time_group(
+    runner: Runner, process: DeviceProcess, group: Sequence[Job], earlier: Sequence[Result]
+) -> list[Result]:
     if reason := next(filter(None, (unsupported(runner.device, job) for job in group)), None):
         return [Unsupported(reason).result(job.case.id) for job in group]
     turns, transfer = (_CPU_TURNS, core_transfer_seconds()) if runner.device.kind == "cpu" else (_GPU_TURNS, 0)
-    method = Method(turns, runner.settings.seed, thorough)
+    method = Method(turns, runner.settings.seed, [each.but(times=[]) for each in earlier])
     results = time_in(process, runner.settings, [(runner.device, job) for job in group], method)
     transfer = transfer and max(transfer, core_transfer_seconds())
     return [

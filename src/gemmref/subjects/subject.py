@@ -14,6 +14,8 @@ from gemmref.device.backend import Launch
 from gemmref.opencl.source import with_defines
 from gemmref.subjects.checkable import Checkable, memory_obstacle
 
+_TURNS_FOR_A_TERM = 15  # inner loops count too
+
 
 class Feature(StrEnum):
     """What a problem can ask for beyond sizes, alpha, beta, offsets, leading dimensions and batch strides."""
@@ -128,8 +130,8 @@ class Subject(Checkable, ABC):
             return "the device lacks cl_khr_fp64"
         if self.admit(problem, config) != problem:
             return self.refusal(problem, config)
-        if 0 < device.loop_limit <= problem.shape.k:
-            return f"the device ends every loop after {device.loop_limit:,} turns, and K is longer"
+        if 0 < device.loop_limit < _TURNS_FOR_A_TERM * problem.shape.k:
+            return f"the device ends a work-item's loops after {device.loop_limit:,} turns in all, and K is too long"
         images = (problem.layout(operand) for operand in OPERANDS if problem.encoding(operand).image)
         if reason := next(filter(None, (_image_obstacle(device, layout) for layout in images)), None):
             return reason

@@ -48,10 +48,10 @@ def validate(backend: Backend, job: Job, seed: int, with_output: bool = False) -
     def check_gemm() -> Errors | None:
         nonlocal output
         trial = Trial(backend, load_subject(job.spec), case, guards)
-        if case.end_groups:
-            trial.launch_unjudged(seed)
-            return None
         first, *rest = trial.calls(seed)
+        if case.end_groups:
+            trial.make(first)
+            return None
         try:
             errors = trial.check(first)
         finally:

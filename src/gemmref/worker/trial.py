@@ -104,11 +104,6 @@ class Trial:
     def calls(self, seed: int) -> list[Call]:
         return calls_of(self.case, self.arithmetic.deterministic, seed)
 
-    def launch_unjudged(self, seed: int) -> None:
-        self.operands.write_inputs(make_inputs(self.case.problem, self.case.inputs, self.arithmetic, seed))
-        self.operands.reset_result()
-        self._run()
-
     def _run(self) -> Array:
         self.guards.arm()
         try:
@@ -125,18 +120,28 @@ class Trial:
         self.guards.check_writes()
         return self.output
 
-    def check(self, call: Call) -> Errors | None:
-        """Raises CheckFailed unless the result is right."""
-        case, operands, earlier = self.case, self.operands, self.output
+    def make(self, call: Call) -> Array:
+        """Raises CheckFailed if the call writes where it must not."""
+        case, operands = self.case, self.operands
         if call.purpose is not Purpose.SAME_AGAIN:
             operands.write_inputs(make_inputs(case.problem, call.inputs, self.arithmetic, call.seed, case.leftover))
         if call.purpose is not Purpose.NEW_INPUTS or case.problem.beta != 0:
             operands.reset_result(case.leftover)
-        result = self._run()
+        return self._run()
+
+    def check(self, call: Call) -> Errors | None:
+        """Makes the call, and raises CheckFailed unless the result is right."""
+        earlier, result = self.output, self.make(call)
         if call.purpose is Purpose.SAME_AGAIN:
             self.require_same(result, earlier, "the same inputs gave other bits")
             return None
-        failure, errors = judge(case.problem, call.inputs, self.arithmetic, operands.tensors, result)
+        return self.judge(call)
+
+    def judge(self, call: Call) -> Errors | None:
+        """The call that was made last."""
+        operands, result = self.operands, self.output
+        assert result is not None
+        failure, errors = judge(self.case.problem, call.inputs, self.arithmetic, operands.tensors, result)
         stray = self.guards.stray_read()
         if failure:
             check, message = failure.check, failure.message + f"\n  - {stray}" * bool(stray)
