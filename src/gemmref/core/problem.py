@@ -224,8 +224,9 @@ class Problem(msgspec.Struct, frozen=True):
 
     def encoded(self, encodings: Mapping[Operand, Encoding]) -> Self:
         """The nearest problem whose operands can be held so: in whole blocks along K, and in images without gaps."""
-        problem = self.but(**{f"stored_{operand}": encodings.get(operand, PLAIN) for operand in OPERANDS})
-        for operand in OPERANDS[:2]:
+        a, b, c, d = (encodings.get(operand, PLAIN) for operand in OPERANDS)
+        problem = self.but(stored_a=a, stored_b=b, stored_c=c, stored_d=d)
+        for operand in OPERANDS[:2] if encodings or self.dtype in WEIGHTS else ():
             if (encoding := problem.encoding(operand)).image:
                 problem = problem.but(**{str(operand): DENSE})
             elif encoding.block_format:

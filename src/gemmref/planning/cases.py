@@ -56,7 +56,7 @@ def fit(subject: Subject, config: Config, templates: Iterable[Template]) -> list
         admitted = _admit(subject, config, with_integer_settings(problem, index))
         if admitted and flush:
             admitted = _flush(subject, config, admitted)
-        if admitted and (admitted.stores_a_like_b or not admitted.one_buffer):
+        if admitted and (not admitted.one_buffer or admitted.stores_a_like_b):
             cases.append(Case(subject.name, config, admitted, inputs, *how))  # type: ignore[arg-type]
     return list(dict.fromkeys(cases))
 

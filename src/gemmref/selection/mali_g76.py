@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -101,6 +102,7 @@ def choose(device: DeviceInfo, shape: Shape, constant_rhs: bool = True) -> Choic
     return Choice(strategy, _columns(strategy, blocking), why)
 
 
+@cache
 def validation_points() -> list[tuple[str, Config, Shape]]:
     """Strategy, config and shape for every row of every table, on a G76 with images and on one without."""
     points = set()
