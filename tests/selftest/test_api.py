@@ -1,5 +1,6 @@
 """`gemmref.gemm` on numpy and pyopencl arrays."""
 
+import os
 import subprocess
 import sys
 
@@ -171,3 +172,10 @@ def test_device_arrays_that_cannot_be_read_in_place_are_refused(queue):
         gemmref.gemm(a[::2, ::2], a[:4])
     with pytest.raises(UsageError, match="all pyopencl arrays"):
         gemmref.gemm(a, integers(8, 8))
+
+
+def test_the_compiler_prints_nothing(tmp_path):
+    script = "import gemmref, numpy; a = numpy.ones((9, 9), 'f4'); gemmref.gemm(a, a)"
+    environment = {**os.environ, "POCL_CACHE_DIR": str(tmp_path), "PYOPENCL_NO_CACHE": "1"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")

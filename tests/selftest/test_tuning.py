@@ -23,7 +23,7 @@ from gemmref.tuning.progress import Progress
 from gemmref.tuning.search import Search
 from gemmref.tuning.task import Candidate, Task
 
-RIGHT, NO_TAIL, NO_BUILD, CRASH, HANG, NO_LONG_K, ONE_SHAPE = range(7)
+RIGHT, NO_TAIL, NO_BUILD, CRASH, HANG, NO_LONG_K, ONE_SHAPE, ONE_RESIDUE = range(8)
 SOURCE = f"""
 kernel void gemm(int m, int n, int k, global const float *a, global const float *b, global float *c)
 {{
@@ -41,7 +41,8 @@ kernel void gemm(int m, int n, int k, global const float *a, global const float 
     float sum = 0;
     for (long i = 0; i < end; i++)
         sum += a[row * k + i] * b[i * n + column];
-    c[row * n + column] = sum + (FAULT == {ONE_SHAPE} && m == 20 && n == 12);
+    c[row * n + column] = sum + (FAULT == {ONE_SHAPE} && m == 20 && n == 12)
+                        + (FAULT == {ONE_RESIDUE} && n % 64 == 45);
 }}
 """
 MANIFEST = """
@@ -101,9 +102,9 @@ def test_a_search_records_each_fault_and_goes_on(tmp_path):
 
 
 def test_nothing_wins_where_only_the_oracle_or_the_tuned_shape_shows_the_fault(tmp_path):
-    assert main(tune(tmp_path, "-s", manifest(tmp_path, [NO_LONG_K, ONE_SHAPE]))) == 1
+    assert main(tune(tmp_path, "-s", manifest(tmp_path, [NO_LONG_K, ONE_SHAPE, ONE_RESIDUE]))) == 1
     rejected = {record["config"][0]: record["step"] for record in journal(tmp_path) if "failure" in record}
-    assert rejected == {NO_LONG_K: "oracle", ONE_SHAPE: "oracle"}
+    assert rejected == {NO_LONG_K: "oracle", ONE_SHAPE: "oracle", ONE_RESIDUE: "oracle"}
     assert winners(tmp_path) == []
 
 

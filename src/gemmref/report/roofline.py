@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gemmref.core.dtypes import DType
+from gemmref.core.problem import OPERANDS
 from gemmref.core.result import Ceilings
 from gemmref.report.speed import Timing
 
@@ -66,4 +67,4 @@ def roofline(timings: Sequence[Timing], ceilings: Ceilings | None) -> Roofline |
 def _intensity(timing: Timing) -> float:
     """FLOPs per byte, if A, B and the result each cross the memory bus once."""
     problem = timing.case.problem
-    return problem.shape.flops / (problem.shape.elements * problem.dtype.numpy.itemsize)
+    return problem.shape.flops / sum(problem.nbytes(operand) for operand in OPERANDS if operand != "c")

@@ -1,5 +1,6 @@
 """A Python function on arrays, as a subject."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,7 +45,11 @@ class Numpy(FunctionSubject):
 
 
 def _cublas_gemm(a: Any, b: Any, c: Any, alpha: float, beta: float) -> None:
-    c.baddbmm_(a, b, alpha=alpha, beta=beta)  # for one batch, torch calls the plain routine
+    """For one batch, torch calls the plain routine."""
+    if alpha == 1 and beta == 0:
+        sys.modules["torch"].bmm(a, b, out=c)  # its dispatch is quicker
+    else:
+        c.baddbmm_(a, b, alpha=alpha, beta=beta)
 
 
 class Cublas(FunctionSubject):
