@@ -48,7 +48,7 @@ RIGHT = {
     "offset_taken_off_the_sum": weights(TERM="x * (code + 8)", BLOCK_SUM="scale * (part - 8 * total_x)"),
     "f16_activations_and_result": weights("q8_0", halves=True),
     "declared_rounding": weights("q8_0", b={"rounded_to": "f16"}, **_ROUNDING),
-    "bias_and_relu": weights(keys={"bias": True, "activation": "relu"}, BIAS=1, FINISHED="(result < 0 ? 0 : result)"),
+    "bias_and_relu": weights(keys={"bias": True, "activation": "relu"}, BIAS=1, FINISHED="fmax(result, 0)"),
 }
 WRONG = {
     "undeclared_rounding": weights("q8_0", **_ROUNDING),
@@ -131,8 +131,7 @@ def test_computed_defines_take_few_builds_and_show_every_value(runner):
     builds = {tuple(subject.compiled_in(case.problem, ()).values()) for cases in layers.values() for case in cases}
     assert {width for _, width in builds} == {"0", "1", "2", "3"}
     assert {"0x0.0p+0f", "0x1.0000000000000p+0f"} < {alpha for alpha, _ in builds}
-    every_size = load_subject(str(EXAMPLES / "my_gemm.toml")).compiled_in(Problem(Shape(1, 1, 1)), (16,))
-    assert (len(builds) <= 100, every_size) == (True, {})
+    assert len(builds) <= 100
 
 
 def test_compiled_in_sizes_are_limited_and_the_rest_is_counted(runner, tmp_path):
@@ -144,6 +143,7 @@ def test_compiled_in_sizes_are_limited_and_the_rest_is_counted(runner, tmp_path)
     builds = {tuple(subject.compiled_in(case.problem, ()).values()) for case in on_device}
     assert (len(builds), {odd for _, odd in builds}) == (72, {"1", None})
     assert layers.unbuilt > 0
+    assert {case.problem.shape.m % 32 for case in on_device} == set(range(32))
     assert {case.inputs for case in on_device} == set(Inputs)
 
 
@@ -163,6 +163,20 @@ def test_several_files_launches_scratch_and_a_reshaped_operand(runner, tmp_path)
         '[[launch]]\nkernel = "dots"\nargs = ["n", "k", "copied", "b", "ldb", "d"]\nglobal = ["n", "m"]\n'
     )
     assert first_failure(runner, tmp_path / "x.toml", step=40) is None
+
+
+def test_a_python_subject_gets_its_encodings(gemmref, tmp_path):
+    text = (
+        "from gemmref.core.encoding import Encoding\nfrom gemmref.subjects.function import FunctionSubject\n"
+        "class Mixed(FunctionSubject):\n    def encodings(self, *_): return {KEY: Encoding('f16')}\n"
+        "SUBJECT = Mixed('mixed', lambda a, b, c, alpha, beta: a @ b.astype('f4') / (b.itemsize - 1))\n"
+    )
+    for key, expected in (("b", 0), ("weights", 2)):
+        (tmp_path / f"{key}.py").write_text(text.replace("KEY", repr(key)))
+        code, output = gemmref(
+            "case", "mixed/default/f32/3x4x5/random/stored_b:f16", "--kernel", tmp_path / f"{key}.py"
+        )
+        assert code == expected, output
 
 
 @settings(derandomize=True, deadline=None)

@@ -66,3 +66,10 @@ def test_it_overwrites_nothing_and_asks_which_kernel(gemmref, tmp_path):
     (tmp_path / "two_launches.toml").write_text("mine")
     assert gemmref("init", tmp_path / "two_launches.cl", "--kernel", "multiply")[0] == 2
     assert (tmp_path / "two_launches.toml").read_text() == "mine"
+
+
+def test_defines_give_types_and_may_be_macros(gemmref, tmp_path):
+    (tmp_path / "x.cl").write_text("kernel void gemm(int k, global T *a, global T *b, global T *c)\n{\n}")
+    draft = drafted(gemmref, tmp_path / "x.cl", "-D", "T=double", "-D", "F(x)=x")
+    assert (draft["dtype"], draft["defines"]["F(x)"]) == ("f64", "x")
+    assert gemmref("init", ".")[0] == 2

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    output = args.output or args.source.with_name(f"{args.source.stem}.toml")
+    output = args.output or args.source.parent / f"{args.source.stem}.toml"
     defines = {name: value if equals else "1" for name, equals, value in (x.partition("=") for x in args.defines)}
     draft = draft_manifest(args.source, output.parent, args.kernel, defines, args.includes)
     if output.exists():

@@ -33,7 +33,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         from gemmref.subjects import auto
 
-        choice = auto.choose(device, Problem(shape, dtype).encoded({}))
+        if (problem := Problem(shape, dtype).encoded({})).shape != shape:
+            raise UsageError(auto.Auto().refusal(Problem(shape, dtype), ()))
+        choice = auto.choose(device, problem)
         notes = {"note": "--variable-rhs affects only ACL's rules, so it played no part"} if args.variable_rhs else {}
     lines = {
         "device": f"{device}, as described" if args.describe else device,

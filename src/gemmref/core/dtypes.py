@@ -121,6 +121,7 @@ class Arithmetic(msgspec.Struct, frozen=True):
     stored_product: bool = False  # alpha * A @ B is rounded to the storage type before C is added
     deterministic: bool = True
     flushes_subnormals: bool = False  # in the accumulator's type
+    clamps_nan: bool = False  # its activation may take a NaN to one of its bounds, as fmax and clamp do
     factors_as: tuple[DType | None, DType | None] = (None, None)  # the types to which it rounds A and B first
 
     def rounds_to(self, operand: str) -> DType | None:
@@ -135,6 +136,7 @@ class Arithmetic(msgspec.Struct, frozen=True):
             "product stored before C is added": self.stored_product,
             "not deterministic": not self.deterministic,
             "subnormals flushed": self.flushes_subnormals,
+            "a NaN may be clamped": self.clamps_nan,
             **{f"{x.upper()} rounded to {self.rounds_to(x)}": bool(self.rounds_to(x)) for x in "ab"},
         }
         return ", ".join([f"{self.accumulator} sums", *(name for name, holds in traits.items() if holds)])

@@ -17,6 +17,10 @@ class Encoding(msgspec.Struct, frozen=True):
     blocks: tuple[int, ...] = ()  # ACL's reshaped layout: m0 or n0, k0, v0 or h0, interleave, transpose
     image: bool = False  # an RGBA image of the stored rows, batch below batch
 
+    def __post_init__(self) -> None:
+        if self.dtype is not None and not isinstance(self.dtype, DType):
+            msgspec.structs.force_setattr(self, "dtype", DType.parse(self.dtype))
+
     @property
     def block_format(self) -> BlockFormat | None:
         return BLOCK_FORMATS.get(self.dtype)
@@ -40,7 +44,8 @@ class Encoding(msgspec.Struct, frozen=True):
             if name in ("split", "image"):
                 fields[name] = True
             elif name == "blocks":
-                fields[name] = tuple(map(int, numbers))
+                width, k0, count, interleave, transpose = map(int, numbers)
+                fields[name] = width, k0, count, interleave, transpose
             elif name == "surplus":
                 (fields[name],) = map(int, numbers)
             else:
@@ -62,7 +67,11 @@ class Encoding(msgspec.Struct, frozen=True):
             "an image holds f32 or f16": self.image and dtype not in (DType.F32, DType.F16),
             "a reshaped operand is not also column-major": bool(self.blocks) and is_transposed,
             "blocks are three sizes from 1 to 4096, and two flags": bool(self.blocks)
-            and (len(self.blocks) != 5 or not all(1 <= size <= 4096 for size in self.blocks[:3])),
+            and (
+                len(self.blocks) != 5
+                or not all(1 <= size <= 4096 for size in self.blocks[:3])
+                or not {0, 1} >= set(self.blocks[3:])
+            ),
             "the readable part of a row is too long": not 0 <= self.surplus <= 2**20,
         }
         for rule in (rule for rule, is_broken in rules.items() if is_broken):

@@ -161,7 +161,8 @@ def judge(result: Any, type_name: str, call: dict[str, Any]) -> None:
         )
         slack, unit = (np.load(HERE / call[name]) for name in ("slack", "unit"))
         overflows = np.isinf(result) & (expected * np.sign(result) + slack + call["limits"]["max"] * unit >= largest)
-        agrees = (result == expected) | (np.isnan(result) & np.isnan(expected)) | overflows
+        like_nan = np.isnan(result) | np.isin(result, call["may stand for NaN"])
+        agrees = (result == expected) | (like_nan & np.isnan(expected)) | overflows
         excess = np.abs(result - expected) - slack
         z = np.where(agrees | (excess <= 0), 0, np.copysign(excess / unit, (result - expected) * np.sign(expected)))
         wrong = ~(np.abs(z) <= call["limits"]["max"])

@@ -45,6 +45,12 @@ class Expectation:
             return int(min(count.max(initial=0) for count in counts)) + self.block_steps
         return int(self.a.shape[-1])
 
+    def stand_ins_for_nan(self, stored: DType) -> Array:
+        """The activation's bounds, where the kernel may give one for a NaN."""
+        bounds = widen(activate(np.array([-np.inf, np.inf]), self.activation).astype(stored.numpy))
+        stand_ins: Array = bounds[np.isfinite(bounds) & self.arithmetic.clamps_nan]
+        return stand_ins
+
     def compare(self, result: Array, max_z: float) -> Comparison:
         stored, got = DType.of(result.dtype), widen(result)
         with np.errstate(all="ignore"):
@@ -66,6 +72,7 @@ class Expectation:
             slack = activation_error(self.activation, np.zeros(()), expected, self.arithmetic)
             slack = slack + _rounding(expected, stored)
             close = np.isfinite(expected) & (np.abs(got - expected) <= slack)
+            close |= np.isnan(sums) & np.isin(got, self.stand_ins_for_nan(stored))
             z = np.where(special, np.where(close | _same_kind(got, expected, stored), 0, np.inf), finite.z)
             expected, slack = np.where(special, expected, finite.expected), np.where(special, slack, finite.slack)
             return Comparison(expected, z, finite.magnitude, slack, np.where(special, 0, finite.unit))

@@ -1,12 +1,13 @@
 """Decides whether a result is right, and says why not."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gemmref.core.case import Inputs
-from gemmref.core.dtypes import Arithmetic, Array
+from gemmref.core.dtypes import Arithmetic, Array, DType
 from gemmref.core.problem import NO_ACTIVATION, OPERANDS, Problem
 from gemmref.core.result import Check, Errors
 from gemmref.oracle.compare import Comparison, Expectation
@@ -41,6 +42,7 @@ class Allowed(NamedTuple):
     slack: Array
     unit: Array
     limits: Limits  # on z
+    for_nan: Sequence[float] = ()  # what may stand where the reference is NaN
 
     @property
     def tolerance(self) -> Array:
@@ -97,8 +99,9 @@ def allowed(problem: Problem, kind: Inputs, arithmetic: Arithmetic, tensors: Ten
     with np.errstate(all="ignore"):  # the allowance for storing goes by the largest right value
         largest = (np.abs(first.expected) + first.slack + limits.max * first.unit).astype(stored)
     final = expectation.compare(largest, limits.max)
+    slack, unit = (np.nan_to_num(values) + zeros for values in (final.slack, final.unit))
     return Allowed(
-        first.expected + zeros, np.nan_to_num(final.slack) + zeros, np.nan_to_num(final.unit) + zeros, limits
+        first.expected + zeros, slack, unit, limits, expectation.stand_ins_for_nan(DType.of(stored)).tolist()
     )
 
 

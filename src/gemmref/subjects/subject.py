@@ -9,6 +9,7 @@ from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Arithmetic, DType
 from gemmref.core.encoding import PIXEL, Encoding
+from gemmref.core.errors import UsageError
 from gemmref.core.problem import NO_ACTIVATION, NO_PLANES, OPERANDS, Layout, Operand, Problem
 from gemmref.device.backend import Launch
 from gemmref.opencl.source import with_defines
@@ -120,7 +121,10 @@ class Subject(Checkable, ABC):
     def admit(self, problem: Problem, config: Config) -> Problem | None:
         if features_of(problem) - self.features:
             return None
-        problem = problem.encoded(self.encodings(problem, config))
+        encodings = self.encodings(problem, config)
+        for name in encodings.keys() - set(OPERANDS):
+            raise UsageError(f"{self.name}: `encodings` names {name!r}, but the operands are {', '.join(OPERANDS)}")
+        problem = problem.encoded(encodings)
         return problem.but(d=None, shared=problem.shared.replace("c", "")) if self.in_place else problem
 
     def unsupported(self, device: DeviceInfo, problem: Problem, config: Config) -> str | None:
@@ -142,7 +146,7 @@ class Subject(Checkable, ABC):
         if any(problem.shape.k % block.size for x in OPERANDS if (block := problem.encoding(x).block_format)):
             return "with quantised weights, K is a multiple of 32"
         lacking = sorted(features_of(problem) - self.features)
-        return f"{self.name} does not take {lacking[0] if lacking else 'these sizes, scalars or strides'}"
+        return f"{self.name} does not take {lacking[0] if lacking else 'these sizes, scalars, strides or encodings'}"
 
     def buffers(self, device: DeviceInfo, problem: Problem, config: Config) -> list[int]:
         """Their sizes in bytes."""

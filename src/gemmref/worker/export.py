@@ -110,7 +110,7 @@ class _Writer:
             }
             if call.purpose is Purpose.FIRST or problem.beta != 0:
                 values["d"] = tensors.c if subject.in_place else leftover_values(problem, "d", case.leftover)
-            *arrays, limits = allowed(problem, call.inputs, arithmetic, tensors)
+            *arrays, limits, for_nan = allowed(problem, call.inputs, arithmetic, tensors)
             named = zip(("expected", "slack", "unit"), arrays, strict=True)
             calls.append(
                 {
@@ -119,6 +119,7 @@ class _Writer:
                         for x, each in values.items()
                     },
                     **{name: self._save(f"{name}{number}", array, parts["d"].layout) for name, array in named},
+                    "may stand for NaN": for_nan,
                     "limits": {name: limit for name, limit in limits._asdict().items() if limit < np.inf},
                 }
             )

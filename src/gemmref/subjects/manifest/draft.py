@@ -23,7 +23,10 @@ _RANGE = "guessed: the work-items on each axis"
 
 
 def _line(key: str, value: object, doubt: str = "") -> str:
-    return f"{key} = {json.dumps(value, ensure_ascii=False)}" + f"  # {doubt}" * bool(doubt)
+    return (
+        f"{key if key.isidentifier() else json.dumps(key)} = {json.dumps(value, ensure_ascii=False)}"
+        + f"  # {doubt}" * bool(doubt)
+    )
 
 
 def _choose_kernel(source: Path, text: str, wanted: str | None) -> str:
@@ -41,7 +44,10 @@ def draft_manifest(
     """For a manifest in `folder`."""
     text = load_source(source, tuple(includes))
     kernel = _choose_kernel(source, text, kernel)
-    parameters = [Parameter(*each) for each in parameters_of(text, kernel, defines)]
+    parameters = [
+        Parameter(re.sub(r"\w+", lambda word: defines.get(word[0], word[0]), kind), name)
+        for kind, name in parameters_of(text, kernel, defines)
+    ]
     usual = FLOAT_TYPES.get(defines.get("DATA_TYPE", ""))
     conventions = Conventions(parameters, kernel, usual)
     dtype = conventions.types.get("d") or conventions.types.get("c") or DType.F32

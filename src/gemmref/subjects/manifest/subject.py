@@ -11,7 +11,7 @@ from gemmref.core.config import Config
 from gemmref.core.device import DeviceInfo
 from gemmref.core.dtypes import Arithmetic, DType
 from gemmref.core.errors import UsageError
-from gemmref.core.problem import OPERANDS, Problem, Shape
+from gemmref.core.problem import OPERANDS, Function, Problem, Shape
 from gemmref.opencl.launch import Launch
 from gemmref.opencl.source import with_defines
 from gemmref.opencl.workspace import Workspace
@@ -29,6 +29,7 @@ from gemmref.subjects.strategy import group_obstacle
 from gemmref.subjects.subject import Subject, Tile, features_of
 
 _SAMPLE = Shape(64, 64, 64)
+_CLAMPING = (Function.RELU, Function.BOUNDED_RELU, Function.LU_BOUNDED_RELU)
 _MAX_CONFIGS = 100_000  # that the full tier lists
 _LEAST_TILE, _MOST_TILE = 16, 256
 
@@ -117,6 +118,7 @@ class ManifestSubject(Subject):
             stored_product=manifest.stored_product,
             deterministic=manifest.deterministic,
             flushes_subnormals=self._program.flushes_subnormals or usual.flushes_subnormals,
+            clamps_nan=self._operands.activation.function in _CLAMPING,
             factors_as=(manifest.rounded_to("a"), manifest.rounded_to("b")),
         )
 
