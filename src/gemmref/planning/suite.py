@@ -136,7 +136,8 @@ class _GemmPlan(_Plan):
         for entry in entries_for(self.device):
             if entry.subject == subject.name and entry.dtype in self.dtypes:
                 config = subject.space.checked(entry.config)
-                yield Part.DATASETS, on_shapes(subject, config, entry.dtype, whole_and_ragged(subject.tile(config)))
+                shapes = [Problem(x, entry.dtype).encoded({}).shape for x in whole_and_ragged(subject.tile(config))]
+                yield Part.DATASETS, on_shapes(subject, config, entry.dtype, shapes)
                 if self.tier == "full" or self.device.kind != "cpu" or entry.shape.flops <= _QUICK_FLOPS:
                     yield Part.ORACLE, [at_shape(subject, config, Problem(entry.shape, entry.dtype), Inputs.EXACT)]
 
