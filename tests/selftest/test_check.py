@@ -78,7 +78,7 @@ def test_nothing_run_is_never_a_pass(gemmref, tmp_path):
     assert "the work-group is larger than the device allows" in output
 
 
-def test_keep_going_groups_the_failures(gemmref, tmp_path):
+def test_keep_going_groups_the_failures(gemmref, tmp_path, short_search):
     keys = tiled(keys={"requires": ["m < 20", "n < 20", "k < 20", "batch == 1"]}, READS_C="true", K_END="k - (m == 9)")
     code, output = gemmref("check", write_manifest(tmp_path, "x", keys), "--keep-going", "--no-sanitizer")
     assert (code, "more fail the same check" in output) == (1, True), output

@@ -57,7 +57,7 @@ def test_right_kernel_passes_the_sanitizer(runner, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", WRONG)
-def test_wrong_kernel_fails_for_the_right_reason(runner, tmp_path, monkeypatch, name):
+def test_wrong_kernel_fails_for_the_right_reason(runner, tmp_path, monkeypatch, short_search, name):
     keys, checks, words = WRONG[name]
     if sanitized := Check.SANITIZER in checks:
         need_sanitizer()

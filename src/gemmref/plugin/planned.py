@@ -1,7 +1,6 @@
 """Gives the suite's tests their planned cases, and sends each test's results along with its report."""
 
 import gc
-import itertools
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -73,8 +72,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
                 programs.setdefault((target.device, case.program, case.mode is Mode.SANITIZED), []).append(item)
         elif not item.get_closest_marker("gemm_plan"):  # else it is pytest's placeholder for a part without cases
             own.append(item)
-    # The largest go first, so that no worker is left with one at the end.
-    items[:] = [*own, *itertools.chain(*sorted(programs.values(), key=len, reverse=True)), *timed]
+    items[:] = [*own, *(item for group in programs.values() for item in group), *timed]
     suite_session(config).to_time = list(timed.values())
     gc.freeze()  # or every full collection would walk through all the tests
 
