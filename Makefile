@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/pytest -n auto $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pytest -n auto tests/selftest $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal tests/selftest $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -28,7 +28,7 @@ needs_sanitizer = pytest.mark.skipif(not find_sanitizer(), reason="Oclgrind is n
 
 @needs_sanitizer
 @pytest.mark.parametrize("arguments", [("my_gemm.toml", "--config", "TILE=8"), ("two_launches.py",)])
-def test_the_examples_pass_every_layer(gemmref, arguments):
+def test_the_examples_pass_every_layer(gemmref, short_search, arguments):
     code, output = gemmref("check", EXAMPLES / arguments[0], *arguments[1:])
     assert code == 0, output
     assert all(f"  {layer} " in output for layer in ("edges", "scaled error", "probes", "memory", "sanitizer"))

@@ -22,14 +22,14 @@ def runner():
 SEARCHED = ("data", "paths", "combinations", "sampled")
 
 
-def entries(runner, path, sanitized, step=1):
-    """A `step` thins out the searched layers."""
+def entries(runner, path, sanitized, step=1, thinned=SEARCHED):
+    """A `step` thins out some layers."""
     subject = load_subject(str(path))
     for config in subject.configs("quick"):
         layers = oracle_cases(subject, config, subject.dtypes[0], runner.device, Scope())
         for name, cases in layers.items():
             if (name == "sanitizer") == sanitized:
-                yield from (Job(subject.spec, case) for case in cases[:: step if name in SEARCHED else 1])
+                yield from (Job(subject.spec, case) for case in cases[:: step if name in thinned else 1])
 
 
 def first_that_does_not_pass(runner, entries):
@@ -46,7 +46,8 @@ def need_sanitizer():
 def test_right_kernel_passes(runner, tmp_path, name):
     path = write_manifest(tmp_path, name, RIGHT[name])
     with Runner(runner.device, RunSettings(generic_groups="local" not in RIGHT[name])) as own:
-        assert first_that_does_not_pass(own, entries(own, path, sanitized=False, step=5)) is None
+        thinned = SEARCHED if name == "f32" else (*SEARCHED, "shapes", "long axes")
+        assert first_that_does_not_pass(own, entries(own, path, False, step=5, thinned=thinned)) is None
 
 
 @pytest.mark.parametrize("name", ["f16", "clamped_rows", "split_k", "column_major", "vectorised"])

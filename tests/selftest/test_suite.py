@@ -93,7 +93,7 @@ def test_a_run_of_only_unsupported_cases_fails(tmp_path):
 def test_a_crash_a_hang_and_a_wrong_result_each_fail_one_case_in_every_report(tmp_path):
     faults = "if (m == 5) c[1L << 44] = 0; if (m == 6) for (volatile int spin = 1; spin;); if (m == 7) sum += 1"
     kernel, shapes = write_kernel(tmp_path, finish=faults), write_shapes(tmp_path, "5,3,3", "6,3,3", "7,3,3", "8,3,3")
-    arguments = ["--gemm-kernel", kernel, "--gemm-shapes", shapes, "--gemm-timeout", "8", "-k", "exact", "-n", "2"]
+    arguments = ["--gemm-kernel", kernel, "--gemm-shapes", shapes, "--gemm-timeout", "3", "-k", "exact", "-n", "2"]
     run = run_suite(tmp_path / "out", *arguments)
     assert run.code == 1
     assert [result.get("check") for result in run.record["devices"][0]["validations"]] == [

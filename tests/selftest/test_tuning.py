@@ -93,7 +93,7 @@ def winners(folder):
 
 def test_a_search_records_each_fault_and_goes_on(tmp_path):
     spec = manifest(tmp_path, [NO_TAIL, NO_BUILD, CRASH, HANG, RIGHT])
-    assert main(tune(tmp_path, "-s", spec, "--timeout", "8", "--merge", str(tmp_path / "table.json"))) == 0
+    assert main(tune(tmp_path, "-s", spec, "--timeout", "4", "--merge", str(tmp_path / "table.json"))) == 0
     assert causes(tmp_path) == {NO_TAIL: "exact", NO_BUILD: "build", CRASH: "crash", HANG: "hang"}
     assert winners(tmp_path) == [(RIGHT, 4)] * 2
     assert load_table(tmp_path / "table.json") == load_table(tmp_path / "out/tuned.json")
