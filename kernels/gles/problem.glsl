@@ -2,7 +2,9 @@
 #pragma once
 #include "types.glsl"
 
-layout(local_size_x = GROUP_X, local_size_y = GROUP_Y) in;
+// A work-group covers GROUP_X by GROUP_Y places. It is declared as a row, since llvmpipe fills vectors only along x.
+#define GROUP_Y (GROUP_ITEMS / GROUP_X)
+layout(local_size_x = GROUP_ITEMS) in;
 
 // In elements. A step of 0 repeats a row or a batch, and a transposed operand has its steps swapped.
 struct Matrix {
@@ -27,7 +29,8 @@ layout(std140, binding = 0) uniform Gemm {
 
 ivec3 invocation()
 {
-    return origin + ivec3(gl_GlobalInvocationID);
+    int item = int(gl_LocalInvocationID.x);
+    return origin + ivec3(gl_WorkGroupID) * ivec3(GROUP_X, GROUP_Y, 1) + ivec3(item % GROUP_X, item / GROUP_X, 0);
 }
 
 int place(Matrix matrix, int batch, int row, int column)

@@ -80,6 +80,7 @@ class FixedLayers:
             shapes += [base, base._replace(m=1), base._replace(n=1), base._replace(k=1)]
         shapes += [self.whole._replace(**{axis: getattr(self.ragged, axis)}) for axis in ("m", "n", "k")]
         yield from self._varied(shapes)
+        yield self._template(self.ragged._replace(n=1), **SUMMABLE)  # rows of a narrow type share their words
         yield self._template(self.whole, **SUMMABLE, **PADDED)
         yield self._template(self.ragged, Inputs.RANDOM, **GENERIC, **PADDED)
         yield self._template(self.whole, Inputs.RANDOM)

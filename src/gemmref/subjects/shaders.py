@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ from gemmref.subjects.strategy import Strategy
 from gemmref.subjects.subject import Feature, Tile
 
 _GROUP = (16, 4, 1)
+# For a range that is one wide. Neighbouring rows then run in lockstep, so a race for a word that they share shows too.
+_COLUMN_GROUP = (1, 64, 1)
 _QUAD = 4  # elements
 
 
@@ -62,12 +65,13 @@ class _Pass(NamedTuple):
 
     def dispatches(self, workspace: Workspace, dtype: DType) -> list[Dispatch]:
         """As many as the device's limit on work-groups makes it take."""
-        shared = {"HALF": int(dtype is DType.F16), "FMA": 0, "GROUP_X": _GROUP[0], "GROUP_Y": _GROUP[1]}
+        group = _COLUMN_GROUP if self.invocations[0] == 1 else _GROUP
+        shared = {"HALF": int(dtype is DType.F16), "FMA": 0, "GROUP_X": group[0], "GROUP_ITEMS": math.prod(group)}
         program = workspace.program(load_source(KERNELS / "gles" / self.shader), {**shared, **self.defines})
         axes = [
             [(first * size, min(most, groups - first)) for first in range(0, groups, most)]
             for groups, size, most in zip(
-                map(ceil_div, self.invocations, _GROUP), _GROUP, workspace.device.max_groups, strict=True
+                map(ceil_div, self.invocations, group), group, workspace.device.max_groups, strict=True
             )
         ]
         parts = (zip(*part, strict=True) for part in itertools.product(*axes))

@@ -41,6 +41,14 @@ FAULTS = {
     "finds C by D's steps": (IN_PLACE, "matrix_addition.comp", "places(c,", "places(d,", [Check.EXACT]),
     "stores past the last row": (IN_PLACE, "result.glsl", "row < m ? n - column : 0", "n - column", [Check.MEMORY]),
     "clears its neighbour": (IN_PLACE + "f16", "result.glsl", "~(0xFFFFu << shift)", "0u", [Check.MEMORY]),
+    "races for a shared word": (
+        IN_PLACE + "f16",
+        "result.glsl",
+        """atomicAnd(d_words[at >> 1], ~(0xFFFFu << shift));
+    atomicOr(d_words[at >> 1], packHalf2x16(vec2(value, 0.0)) << shift);""",
+        "d_words[at >> 1] = bitfieldInsert(d_words[at >> 1], packHalf2x16(vec2(value, 0.0)), shift, 16);",
+        [Check.EXACT],
+    ),
     "takes every pair as aligned": (IN_PLACE + "f16", "result.glsl", "(at & 1) == 0 && ", "", [Check.MEMORY]),
     "reads the wrong half": (IN_PLACE + "f16", "types.glsl", "16 * ((at) & 1)", "0", [Check.EXACT]),
     "loses low bits": (IN_PLACE, "types.glsl", "Float(bits)", "Float(bits & ~15u)", [Check.SCALED_ERROR]),
