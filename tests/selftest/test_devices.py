@@ -7,6 +7,8 @@ import sys
 import time
 
 import msgspec
+import numpy as np
+import pyopencl.array
 import pytest
 from manifests import tiled, write_manifest
 from suite import BIN, write_kernel
@@ -191,3 +193,14 @@ def test_queued_calls_do_the_whole_product(case):
     trial.operands.reset_result()
     assert backend.time_queued(trial.launches, trial.operands.buffers, 2) > 0
     assert (trial.read() == right).all()
+
+
+@pytest.mark.parametrize(("call", "is_spared"), [("sqrt(x[0])", True), ("JOIN(sq, rt)(x[0])", False)])
+def test_the_embedded_pocl_builds_with_only_the_built_ins_in_use_or_else_with_all(call, is_spared):
+    runtime = Runtime.open(find_device(pocl.EMBEDDED_DRIVER))
+    source = f"#define JOIN(a, b) a##b\nkernel void root(global float *x) {{ x[0] = {call} + __LINE__; }}"
+    values = pyopencl.array.to_device(runtime.queue, np.float32([9]))
+    runtime.kernel(Recipe(source), "root")(runtime.queue, (1,), None, values.data)
+    assert values.get() == 5
+    built = runtime.program(Recipe(source)).source
+    assert ("sqrt(double16)" in built, "acos" in built) == (is_spared, False)

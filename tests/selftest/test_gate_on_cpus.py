@@ -71,3 +71,30 @@ def test_where_few_processes_are_fast_it_takes_many_to_show_that_none_is(process
 
     baseline = spread([1.0] * 3 + [1.2 + index / 50 for index in range(27)])
     assert changes(gated(baseline, spread([1.24 + index / 100 for index in range(processes)]))) == [change]
+
+
+def with_a_shared_cache(*moments):
+    """Each is how much slower the kernel and the cache are, in eight processes."""
+    run = on_a_cpu(1, 0)
+    times = [Samples([1e-3 * kernel], streaming=2e-4 * cache) for kernel, cache in moments for _ in range(8)]
+    run.devices[0].benchmarks[0].times[:] = times
+    return run
+
+
+def test_a_cache_that_others_fill_is_not_blamed_on_the_kernel():
+    baseline = with_a_shared_cache((1, 1), (1, 1))
+    assert changes(gated(baseline, with_a_shared_cache((1.3, 1.4), (1.3, 1.4)))) == [Change.INCONCLUSIVE]
+    assert changes(gated(baseline, with_a_shared_cache((1.3, 1.4), (1.3, 1)))) == [Change.SLOWER]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cache", "change"), [(1.12, 1.4, Change.SAME), (1.29, 1.4, Change.SLOWER), (1.12, 1, Change.SLOWER)]
+)
+def test_a_run_is_held_against_the_baselines_moments_that_were_no_calmer(kernel, cache, change):
+    baseline = with_a_shared_cache((1, 1), (1.12, 1.4), (1.12, 1.4))
+    assert changes(gated(baseline, with_a_shared_cache((kernel, cache), (kernel, cache)))) == [change]
+
+
+def test_a_baseline_without_that_probe_counts_whole():
+    baseline = with_a_shared_cache((1.12, 0), (1.12, 0), (1, 0), (1, 0))
+    assert changes(gated(baseline, with_a_shared_cache((1.12, 1.4), (1.12, 1.4)))) == [Change.SLOWER]

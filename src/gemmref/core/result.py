@@ -2,7 +2,7 @@
 
 import statistics
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 
@@ -53,14 +53,29 @@ class Clock(StrEnum):
     HOST = "host"  # over back-to-back calls, for a device that has no true clock of its own
 
 
+class Pace(NamedTuple):
+    """How quick a CPU itself is at some moment, in seconds for fixed amounts of data. 0 stands for unknown."""
+
+    core_transfer: float = 0  # to pass between two cores
+    streaming: float = 0  # to be read from the last cache
+
+    def is_behind(self, other: "Pace") -> bool:
+        return any(own > theirs > 0 for own, theirs in zip(self, other, strict=True))
+
+
 class Samples(msgspec.Struct, frozen=True, omit_defaults=True):
     """Times of one case in one device process."""
 
     seconds: list[float]  # of each call, from its first launch's start to its last one's end
     stages: dict[str, float] = {}  # median seconds of each stage: reshape_lhs, reshape_rhs, multiply, add
-    # On a CPU: seconds for a fixed amount of data to pass between two cores, around that time.
-    core_transfer: float = msgspec.field(default=0, name="crossing")
+    core_transfer: float = msgspec.field(default=0, name="crossing")  # this and `streaming` are its `pace`
     clock: Clock = Clock.DEVICE
+    streaming: float = 0
+
+    @property
+    def pace(self) -> Pace:
+        """The slower of before and after."""
+        return Pace(self.core_transfer, self.streaming)
 
     @property
     def median(self) -> float:

@@ -8,20 +8,21 @@ import math
 from collections.abc import Iterable, Sequence
 
 from gemmref.core.record import Change
-from gemmref.core.result import SHARED_PROCESSES, Result, Samples
+from gemmref.core.result import SHARED_PROCESSES, Pace, Result, Samples
 from gemmref.gate.evidence import FALSE_ALARM, LEAST_PROCESSES, Comparison, Tolerance, process_levels
 
 _LUCK = 0.5  # of the threshold: a process that is further ahead of the next was lucky
 _RARE = 40  # a baseline's best one in so many is left out, so that a long one is no harder to match
-_USUAL_TRANSFER = 1.5  # times the baseline's
-_MOST_BY_MACHINE = math.log(3)  # the most that slow transfers were seen to slow a kernel
-_USUAL_SHARE = 1 / 3  # of a change in the log of transfers, what a kernel's time tends to follow
+_ENOUGH = 15  # of a baseline's processes, for some to be undisturbed
+_CALM = Pace(1.5, 1.1)  # times the baseline's lower quartile
+_MOST_BY_MACHINE = math.log(3)  # the most that a slow pace was seen to slow a kernel
+_USUAL_SHARE = 1 / 3  # of a change in the log of the pace, what a kernel's time tends to follow
 
 
-def usual_transfer(results: Iterable[Result]) -> float:
-    """The longest transfer between cores at which the machine is as it was for these results; 0 if that is unknown."""
-    transfers = sorted(samples.core_transfer for result in results for samples in result.times)
-    return _USUAL_TRANSFER * transfers[len(transfers) // 4] if transfers else 0
+def calm_pace(results: Iterable[Result]) -> Pace:
+    """The slowest at which the machine is as it was in these results' calmer moments."""
+    probes = zip(*(samples.pace for result in results for samples in result.times), strict=True)
+    return Pace(*(factor * _least(times, len(times) // 4 + 1) for factor, times in zip(_CALM, probes, strict=False)))
 
 
 def fastest_agree(result: Result, tolerance: Tolerance) -> bool:
@@ -32,24 +33,34 @@ def fastest_agree(result: Result, tolerance: Tolerance) -> bool:
 
 
 def _least(values: Iterable[float], rank: int) -> float:
-    """The least is rank 1. Of fewer values it gives the greatest."""
-    return sorted(values)[:rank][-1]
+    """The least is rank 1. Of fewer values it gives the greatest. Zeros stand for unknown, here too."""
+    return max(sorted(filter(None, values))[:rank], default=0)
 
 
-def _machine_shift(before: Sequence[Samples], after: Sequence[Samples], rank_after: int) -> float:
-    """The log of how much slower the machine itself was, in its calmest moments; 0 if that is unknown."""
-    was = _least((samples.core_transfer for samples in before), len(before) // _RARE + 2)
-    now = _least((samples.core_transfer for samples in after), rank_after)
-    return math.log(now / was) if was and now else 0
+def _machine_shifts(before: Sequence[Samples], after: Sequence[Samples], rank_after: int) -> list[float]:
+    """For each probe that both have, the log of how much slower the machine itself was, in its calmest moments."""
+
+    def calmest(times: Sequence[Samples], rank: int) -> list[float]:
+        return [_least(probe, rank) for probe in zip(*(samples.pace for samples in times), strict=True)]
+
+    pairs = zip(calmest(before, len(before) // _RARE + 2), calmest(after, rank_after), strict=True)
+    return [math.log(now / was) for was, now in pairs if was and now]
+
+
+def _no_calmer(before: Sequence[Samples], after: Sequence[Samples]) -> list[Samples]:
+    """Leaves out the moments of a baseline that were calmer than any of this run, as far as enough remain."""
+    busiest = sorted((samples.streaming for samples in before), reverse=True)[:_ENOUGH]
+    floor = min([*busiest, *(samples.streaming for samples in after)])
+    return [samples for samples in before if not 0 < samples.streaming < floor]
 
 
 def compare_fastest(runs: Sequence[Result], after: Result, tolerance: Tolerance, cases: int) -> Comparison:
-    before = [samples for run in runs for samples in run.times]
+    before = _no_calmer([samples for run in runs for samples in run.times], after.times)
     olds, news = sorted(process_levels(before))[len(before) // _RARE :], process_levels(after.times)
-    old, new = _least(olds, 2), _least(news, 2)
+    old, new = olds[:2][-1], sorted(news)[:2][-1]
     threshold = tolerance.log_threshold(math.exp(old))
-    busier = max(_machine_shift(before, after.times, LEAST_PROCESSES), 0)
-    calmer = max(-_machine_shift(before, after.times, 2), 0)
+    busier = max([0, *_machine_shifts(before, after.times, LEAST_PROCESSES)])
+    calmer = -min([0, *_machine_shifts(before, after.times, 2)])
     low = min(news) - old - min(busier, _MOST_BY_MACHINE)
     high = new - max(olds[0], old - _LUCK * threshold) + _USUAL_SHARE * calmer
     # Where few of a case's processes are fast, it takes many to show that none is any more.
@@ -58,6 +69,5 @@ def compare_fastest(runs: Sequence[Result], after: Result, tolerance: Tolerance,
         return Comparison(Change.SLOWER, old, new, low, high)
     if high <= threshold:
         return Comparison(Change.FASTER if high < -threshold else Change.SAME, old, new, low, high)
-    pace = "quickly" if calmer else "slowly"
-    remark = f"; the machine itself passed data between its cores more {pace} than for the baseline"
+    remark = f"; the machine itself was {'quicker' if calmer > busier else 'slower'} than for the baseline"
     return Comparison(Change.INCONCLUSIVE, old, new, low, high, remark * (max(busier, calmer) > threshold))

@@ -3,6 +3,7 @@
 import uuid
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyopencl as cl
@@ -12,6 +13,8 @@ from gemmref.core.result import CaseStopped, Check, CheckFailed, Unchecked
 from gemmref.device.compiling import compiling
 from gemmref.opencl.devices import all_devices, describe, prepare
 from gemmref.opencl.features import missing_feature
+from gemmref.opencl.pocl import EMBEDDED_DRIVER
+from gemmref.opencl.pocl_header import SKIP_HEADER, with_own_header
 
 Patch = tuple[tuple[str, str], ...]  # texts to replace in a program's binary, which is then built again
 
@@ -79,14 +82,20 @@ class Runtime:
             return Unchecked(f"{feature}\n{log[:1000]}")
         return CheckFailed(Check.BUILD, f"the program does not build:\n{log}")
 
-    def _compiled(self, source: str, options: list[str], tries: int = 3) -> cl.Program:
+    def _compiled(self, source: str, options: list[str]) -> cl.Program:
+        if self.device.driver == EMBEDDED_DRIVER:
+            with suppress(cl.Error):  # the whole header may mend it, and gives the log that the user would get
+                return self._built(with_own_header(source, options), [*options, SKIP_HEADER])
+        return self._built(source, options)
+
+    def _built(self, source: str, options: list[str], tries: int = 3) -> cl.Program:
         """Processes that build one program at once can collide in PoCL's cache, which fails without a cause."""
         try:
             program: cl.Program = cl.Program(self.context, source).build(options, [self.queue.device])
         except cl.Error as error:
             if tries == 1 or not self.device.is_pocl or "error" in str(error).lower():
                 raise
-            return self._compiled(source, options, tries - 1)
+            return self._built(source, options, tries - 1)
         return program
 
     def _option_lists(self, options: Sequence[str]) -> list[list[str]]:

@@ -115,7 +115,7 @@ class SuiteSession(Session):
             return self.options.policy.is_steady(name, header.info, result)
 
         judge = gate and gate.for_device(name, header.info)
-        rules = (judge.is_settled, judge.usual_transfer) if judge else (is_steady, 0)
+        rules = (judge.is_settled, judge.calm_pace) if judge else (is_steady, None)
         compile_rules = (judge.compiled, judge.needs_another_compile) if judge else ()
         compile_timer = self._compile_timers.setdefault(name, CompileTimer(header.info, self.settings, *compile_rules))
         jobs = [each.job for each in targets if each.job]

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tempfile
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,15 +13,15 @@ import msgspec
 
 from gemmref.core.case import Job
 from gemmref.core.device import DeviceInfo
-from gemmref.core.result import SHARED_PROCESSES, CaseStopped, Result, Unsupported
+from gemmref.core.result import SHARED_PROCESSES, CaseStopped, Pace, Result, Unsupported
 from gemmref.device.timing import Turns
 from gemmref.runner.capacity import unsupported
-from gemmref.runner.core_transfer import core_transfer_seconds, wait_for_usual_transfer
+from gemmref.runner.pace import measure_pace, wait_for_pace
 from gemmref.runner.process import DeviceProcess
 from gemmref.runner.runner import Runner, recover
 from gemmref.runner.settings import RunSettings
 from gemmref.worker import jobs
-from gemmref.worker.timed_inputs import draw_ahead
+from gemmref.worker.timed_inputs import INPUTS_FOLDER
 from gemmref.worker.timing import Method, time_together
 from gemmref.worker.tuning import build
 
@@ -36,11 +37,11 @@ IsSettled = Callable[[Result, bool], bool]  # a result so far, and whether it ha
 
 
 def measure(
-    runner: Runner, groups: Sequence[Sequence[Job]], is_settled: IsSettled | None = None, usual_transfer: float = 0
+    runner: Runner, groups: Sequence[Sequence[Job]], is_settled: IsSettled | None = None, calm: Pace | None = None
 ) -> list[list[Result]]:
     """The cases of a group take turns in each process. Hold `lock.timing` around this.
 
-    Before measuring again it waits a while for `core_transfer_seconds` to be at most `usual_transfer`.
+    Before measuring again it waits a while for the machine to be as `calm`.
     """
     results: dict[int, list[Result]] = {}
 
@@ -65,7 +66,10 @@ def measure(
     # A CPU can be disturbed for seconds on end, so there it takes two rounds to have measured again.
     enough = PROCESSES + MORE_PROCESSES * (1 + is_cpu)
     most = _MAX_CPU_PROCESSES if is_cpu else MAX_PROCESSES
-    with closing(_fresh_processes(runner, to_build, many=bool(is_settled))) as fresh:
+    with (
+        tempfile.TemporaryDirectory(prefix="gemmref-inputs-") as inputs,
+        closing(_fresh_processes(runner, to_build, inputs, many=bool(is_settled))) as fresh,
+    ):
         repeat(itertools.islice(fresh, PROCESSES))
         for done in range(PROCESSES, most, MORE_PROCESSES) if is_settled else ():
             waiting = [
@@ -76,19 +80,19 @@ def measure(
             if not waiting:
                 break
             time.sleep(_CPU_PAUSE * (is_cpu and done >= SHARED_PROCESSES))
-            wait_for_usual_transfer(usual_transfer)
+            wait_for_pace(calm or Pace())
             repeat(itertools.islice(fresh, MORE_PROCESSES))
     return [results[index] for index in range(len(groups))]
 
 
 def _fresh_processes(
-    runner: Runner, to_build: Callable[[], Sequence[Job]], many: bool
+    runner: Runner, to_build: Callable[[], Sequence[Job]], inputs_folder: str, many: bool
 ) -> Generator[DeviceProcess, None, None]:
     """Without end. Some start and build together, which is quicker, and are all idle before the first is used.
 
     Where `many` may be needed, a host with cores to spare starts more at a time.
     """
-    settings = replace(runner.settings, generic_groups=False)
+    settings, variables = replace(runner.settings, generic_groups=False), {INPUTS_FOLDER: inputs_folder}
 
     def start(process: DeviceProcess, share: float) -> None:
         pending = list(to_build())
@@ -96,13 +100,12 @@ def _fresh_processes(
         with suppress(CaseStopped):  # the first case will meet the same fault, and report it
             process.call(_START_SECONDS, jobs.be_ready)
             process.call(_START_SECONDS, build, pending[first:] + pending[:first])
-            process.call(_START_SECONDS, draw_ahead, pending, settings.seed)
 
     spare = min((os.cpu_count() or 1) * 3 // 4, _MOST_AT_ONCE) * many
     for needed in itertools.chain([PROCESSES], itertools.repeat(MORE_PROCESSES)):
         with ExitStack() as stack:
             count = max(needed, spare)
-            processes = [stack.enter_context(settings.process(runner.device, alone=True)) for _ in range(count)]
+            processes = [stack.enter_context(settings.process(runner.device, True, **variables)) for _ in range(count)]
             with ThreadPoolExecutor(count) as pool:
                 list(pool.map(start, processes, (index / count for index in range(count))))
             yield from processes
@@ -130,10 +133,9 @@ def _time_group(
 ) -> list[Result]:
     if reason := next(filter(None, (unsupported(runner.device, job) for job in group)), None):
         return [Unsupported(reason).result(job.case.id) for job in group]
-    turns, transfer = (_CPU_TURNS, core_transfer_seconds()) if runner.device.kind == "cpu" else (_GPU_TURNS, 0)
-    method = Method(turns, runner.settings.seed, [each.but(times=[]) for each in earlier])
+    is_cpu = runner.device.kind == "cpu"
+    method = Method(_CPU_TURNS if is_cpu else _GPU_TURNS, runner.settings.seed, [x.but(times=[]) for x in earlier])
+    before = measure_pace() if is_cpu else Pace()
     results = time_in(process, runner.settings, [(runner.device, job) for job in group], method)
-    transfer = transfer and max(transfer, core_transfer_seconds())
-    return [
-        each.but(times=[msgspec.structs.replace(x, core_transfer=transfer) for x in each.times]) for each in results
-    ]
+    pace = Pace(*map(max, before, measure_pace())) if is_cpu else before
+    return [each.but(times=[msgspec.structs.replace(x, **pace._asdict()) for x in each.times]) for each in results]
