@@ -26,7 +26,7 @@ from gemmref.opencl.runtime import Runtime
 from gemmref.opencl.workspace import Workspace, pixel_format
 
 _NO_MEMORY = (cl.status_code.OUT_OF_HOST_MEMORY, cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
-_POLL_SECONDS = 2e-4
+_POLL_SECONDS = 2e-3  # more often would take time from the compiler
 _BUSY_STEPS = (500, 2000, 8000)  # for each launch to be enqueued: ever more, until they outlast the host
 
 

@@ -48,6 +48,7 @@ class Selection(msgspec.Struct, frozen=True):
     seed: int = DEFAULT_SEED
     sanitizes: bool = True
     other_rows: str = ""  # which of the user's rows `dtypes` left out
+    validates: bool = True
 
     @property
     def checkables(self) -> list[Checkable]:
@@ -121,7 +122,7 @@ class _GemmPlan(_Plan):
         subject, rows = self.subject, self.selection.rows
         for rank, config, dtype in self.programs():
             yield Part.DATASETS, on_rows(subject, config, dtype, self.rows_in(dtype, not subject.built_in))
-            if not (rows and subject.built_in):  # a user's kernel always gets the oracle
+            if self.selection.validates and not (rows and subject.built_in):  # a user's kernel always gets the oracle
                 scope = Scope(self._depth(rank, dtype), self.tier, self.selection.seed, rank)
                 for cases in oracle_cases(subject, config, dtype, self.device, scope).values():
                     yield Part.ORACLE, cases

@@ -65,7 +65,6 @@ class RunOptions(msgspec.Struct):
     settings: RunSettings
     device_specs: list[str]
     is_farm: bool  # each gateway finds its own devices, and runs every case
-    validates: bool
     times: bool
     policy: Policy
     baseline: Baseline | None
@@ -132,7 +131,8 @@ def _read_selection(config: pytest.Config, seed: int) -> Selection:
         configs.setdefault(subject.name, []).extend(read_configs(Path(file).expanduser(), subject.space))
     dtypes = [DType.parse(name) for name in option.gemm_dtype]
     rows, left_out = of_types([row for path in option.gemm_shapes for row in read_rows(find_file(path))], dtypes)
-    return Selection(option.gemm_tier, list(subjects), dtypes, rows, configs, seed, not option.no_sanitizer, left_out)
+    sanitizes, validates = not option.no_sanitizer, not config.getoption("benchmark_only", False)
+    return Selection(option.gemm_tier, list(subjects), dtypes, rows, configs, seed, sanitizes, left_out, validates)
 
 
 def read_options(config: pytest.Config) -> RunOptions:
@@ -147,7 +147,6 @@ def read_options(config: pytest.Config) -> RunOptions:
         settings=replace(settings, seed=seed),
         device_specs=option.gemm_device,
         is_farm=bool(config.getoption("tx", None)) and not option.numprocesses,
-        validates=not only,
         times=only or not (skip or disable),
         policy=load_policy(option.gemm_gate),
         baseline=baseline,
@@ -162,13 +161,13 @@ def read_options(config: pytest.Config) -> RunOptions:
 
 def describe_selection(config: pytest.Config, options: RunOptions) -> dict[str, str]:
     """Two runs that agree in this must run the same cases. No contents count, so that a lost row shows."""
-    option = config.option
+    option, validates = config.option, options.selection.validates
     described: dict[str, Sequence[str]] = {
         "subjects": sorted(load_checkable(spec).name for spec in options.selection.subjects),
         "dtypes": sorted(options.selection.dtypes),
         "shapes": [path.name for path in option.gemm_shapes],
         "configs": sorted(options.selection.configs),
-        "phase": [] if options.validates and options.times else ["validation" if options.validates else "timing"],
+        "phase": [] if validates and options.times else ["validation" if validates else "timing"],
         "sanitizer": [] if options.selection.sanitizes else ["waived"],
         "keywords": [option.keyword, option.markexpr, *(option.deselect or ())],
         "ignored": [*(option.ignore or ()), *(option.ignore_glob or ())],

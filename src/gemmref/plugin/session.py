@@ -62,7 +62,7 @@ class SuiteSession(Session):
             Target(name, job): part
             for name, plan in zip(self.devices, plans, strict=True)
             for job, part in plan.items()
-            if (options.times if part is Part.BENCHMARKS else options.validates)
+            if (options.times if part is Part.BENCHMARKS else options.selection.validates)
         }
 
     def test_id(self, target: Target) -> str:

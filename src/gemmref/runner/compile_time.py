@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -35,7 +35,7 @@ class CompileTimer:
             # Side by side only as far as leaves each a core of its own, even where two threads share one.
             shares = min(len(jobs), (os.cpu_count() or 1) // 4) or 1
             with ThreadPoolExecutor(shares) as pool:
-                parts = pool.map(self._compile, (jobs[first::shares] for first in range(shares)))
+                parts = pool.map(self._compile, [iter(jobs)] * shares)  # each takes the next that is left
                 measured = {job: seconds for part in parts for job, seconds in part.items()}
             for job, seconds in measured.items():
                 results[job] = results[job].but(compile_seconds=[*results[job].compile_seconds, seconds])
@@ -52,7 +52,7 @@ class CompileTimer:
                 jobs.append(job)
         return jobs
 
-    def _compile(self, jobs: Sequence[Job]) -> dict[Job, float]:
+    def _compile(self, jobs: Iterable[Job]) -> dict[Job, float]:
         measured = {}
         with tempfile.TemporaryDirectory(prefix="gemmref-cache-", ignore_cleanup_errors=True) as empty:
             settings = replace(self.settings, cache_folder=empty, generic_groups=False)
