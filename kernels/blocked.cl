@@ -79,11 +79,18 @@ typedef struct {
 
 #define FOR_SUMS(i, j) UNROLL for (int i = 0; i < M0; i++) UNROLL for (int j = 0; j < RUNS; j++)
 
+// With many rows, the compiler loads two steps' values of A at once, and spills sums to make room.
+#if M0 <= 6
+#define STEP_LOOP _Pragma("unroll 2")
+#else
+#define STEP_LOOP NO_UNROLL
+#endif
+
 // `sums` stays in registers as long as it is never indexed by a variable.
 INLINE void multiply_panel(const Gemm gemm, Sums sums[M0][RUNS], const Sources *from, const bool b_in_place,
                            const int depth)
 {
-    _Pragma("unroll 2") for (long k = 0; k < depth; k++) {
+    STEP_LOOP for (long k = 0; k < depth; k++) {
         Sums b[RUNS];
         UNROLL for (int j = 0; j < RUNS; j++)
             b[j] = b_in_place ? LOAD(RUN, from->panel + k * from->panel_ld + j * RUN)
@@ -140,17 +147,28 @@ INLINE void put_any(const Gemm gemm, global const C_T *c, global D_T *d, const B
         }
 }
 
-// `cut` is a work-group's rows and columns, and the length of a stretch. `slab` holds cut.y * cut.z values.
+// The panels are dealt evenly to the work-groups across the result, so that no core is left with much less to do.
+INLINE int first_panel(const Gemm gemm, const int group, const int groups)
+{
+    return (long)CEIL_DIV(gemm.n, N0) * group / groups;
+}
+
+// `cut` is a work-group's rows, the work-groups across, and the length of a stretch. `slab` holds a stretch of a
+// work-group's panels.
 kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void multiply(const Gemm gemm, const Grid grid, global const T *restrict a, RHS_PARAMETERS(b),
               global const C_T *c, global D_T *d, global Sums *partials, global uint *arrivals,
               const int4 cut, local Sums *slab)
 {
     local Sums rows[M0 * A_PITCH];
-    const Block block = block_of_group(gemm, grid, cut.x, cut.y);
+    // Row by row: a runtime gives a core neighbouring work-groups, and so wide and narrow ones alike.
+    const int down = (uint)get_group_id(0) / cut.y, across = (uint)get_group_id(0) % cut.y;
+    const int panels = first_panel(gemm, across + 1, cut.y) - first_panel(gemm, across, cut.y);
+    Block block = block_of_group(gemm, grid, 0, 0);
+    block.row = down * cut.x, block.column = first_panel(gemm, across, cut.y) * N0;
     const Operand lhs = LHS(gemm, a, block.batch), rhs = RHS(gemm, b, block.batch);
-    const int row_end = min(block.row + cut.x, gemm.m), panels = CEIL_DIV(min(cut.y, gemm.n - block.column), N0);
-    const int panels_in_place = B_IN_PLACE ? min(cut.y, gemm.n - block.column) / N0 : 0;  // a ragged one is packed
+    const int row_end = min(block.row + cut.x, gemm.m);
+    const int panels_in_place = B_IN_PLACE ? min(panels, (gemm.n - block.column) / N0) : 0;  // a ragged one is packed
 
     int k = block.k_begin;
     do {  // once even where K is 0

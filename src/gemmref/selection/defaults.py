@@ -12,6 +12,7 @@ from gemmref.selection.choice import Choice, FindStrategy
 _WORTH_SPLITTING = 512  # a shorter K is summed before a second launch has started
 _WORTH_CHOOSING = 2**19  # flops. Less takes about as long as a launch, and each config is a program to compile
 _WORTH_PACKING = 64  # rows of A, for each of which a CPU reads all of B
+_LAST_CACHE = 2**24  # bytes. From further away, B must be read in whole rows
 # The patches of sums that suit 32 registers of 16 floats, and the time that each takes for a multiply-add.
 _PATCHES = {(6, 64): 1.0, (8, 48): 1.03, (4, 64): 1.08, (8, 32): 1.08, (8, 16): 1.7}
 LAST_RESORT = Choice("native", (4, 4, 4), "it takes every type, and needs no local or scratch memory")
@@ -30,6 +31,8 @@ def _cpu_default(device: DeviceInfo, usual: Config, problem: Problem) -> Choice:
         )
     if m == 1:
         width = next((times * n0 for times in (4, 2) if n % (times * n0) <= n // 16), n0)  # a ragged panel is copied
+        if problem.nbytes("b") <= _LAST_CACHE:  # many work-groups, so that a core that wakes late takes fewer
+            return Choice("blocked", (1, width, min(512, slab // width), width, 1, 0), "a CPU, and B is in its cache")
         return Choice("blocked", (1, width, 16, min(slab // 16, 8192), 1, 0), "a CPU, and B is used once")
     if device.vector_width >= 16 and sums is DType.F32:
         m0, n0 = min(_PATCHES, key=lambda x: round_up(m, x[0]) * round_up(n, x[1]) * _PATCHES[x])

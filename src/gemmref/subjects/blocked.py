@@ -26,7 +26,7 @@ _WAKING_COST = 600_000  # of a runtime's other threads
 
 class _Cut(NamedTuple):
     rows: int
-    columns: int
+    columns: int  # of the widest work-group
     grid: Grid
 
 
@@ -34,19 +34,23 @@ class _Cut(NamedTuple):
 def _cut(shape: Shape, cores: int, m0: int, n0: int, slab_columns: int) -> _Cut:
     """The division of M, N and K among work-groups under which the busiest core has least to do."""
     m, n, k, batch = (max(size, 1) for size in shape)
-    least_across = ceil_div(n, slab_columns)
+    panels = ceil_div(n, n0)
+    least_across = ceil_div(panels, ceil_div(slab_columns, n0))
     counts = [count for count in range(1, cores + 1) if cores % count == 0 or count.bit_count() == 1]
 
     def candidate(down: int, across: int, splits: int) -> _Cut:
-        rows, columns = round_up(ceil_div(m, down), m0), round_up(ceil_div(n, across), n0)
-        return _Cut(rows, columns, split_evenly(ceil_div(shape.m, rows), ceil_div(shape.n, columns), k, splits, 64))
+        rows, columns = round_up(ceil_div(m, down), m0), ceil_div(panels, across) * n0
+        across = min(across, ceil_div(shape.n, n0))
+        return _Cut(rows, columns, split_evenly(ceil_div(shape.m, rows), across, k, splits, 64))
 
     def cost(cut: _Cut) -> float:
-        rows, columns, (down, across, splits, depth) = cut
+        rows, _, (down, across, splits, depth) = cut
+        groups = down * across * splits * batch
+        rounds = max(ceil_div(groups, cores), 1)
+        columns = ceil_div(panels * rounds, max(across, 1)) * n0 / rounds  # on average, for the busiest core
         group = min(depth, k) * (rows * columns + _PACKING_COST * (rows + columns))
         adding = _LAUNCH_COST + _ADDING_COST * splits * m * n * batch / cores if splits > 1 else 0
-        groups = down * across * splits * batch
-        return ceil_div(groups, cores) * group + adding + _WAKING_COST * (groups > 1)
+        return rounds * group + adding + _WAKING_COST * (groups > 1)
 
     options = (
         candidate(down, round_up(least_across, across), splits)
@@ -123,7 +127,7 @@ class Blocked(SplitStrategy):
         even = round_up(ceil_div(depth, ceil_div(depth, settings["slab_k"])), self.run)  # no short last stretch
         stretch = min(even, settings["slab_k"])
         slab = cl.LocalMemory(columns * stretch * sum_bytes(problem))
-        return [], [np.array([rows, columns, stretch, 0], np.int32).tobytes(), slab]
+        return [], [np.array([rows, grid.across, stretch, 0], np.int32).tobytes(), slab]
 
     def timed_config(self, device: DeviceInfo, dtype: DType) -> Config | None:
         """Six rows of sums that fill three quarters of the registers, and a slab that fills half the local memory."""
