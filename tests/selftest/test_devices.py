@@ -22,6 +22,7 @@ from gemmref.device.backend import CallTime
 from gemmref.device.guards import Guards
 from gemmref.opencl import pocl
 from gemmref.opencl.backend import OpenCLBackend
+from gemmref.opencl.probes import KernelProber
 from gemmref.opencl.runtime import Recipe, Runtime
 from gemmref.runner.capacity import is_large, unsupported
 from gemmref.runner.discovery import find_device
@@ -204,3 +205,11 @@ def test_the_embedded_pocl_builds_with_only_the_built_ins_in_use_or_else_with_al
     assert values.get() == 5
     built = runtime.program(Recipe(source)).source
     assert ("sqrt(double16)" in built, "acos" in built) == (is_spared, False)
+
+
+def test_calls_that_are_queued_ahead_as_on_a_gpu_each_get_a_time():
+    backend = OpenCLBackend(msgspec.structs.replace(find_device("cpu"), kind="gpu"))
+    prober = KernelProber(backend)
+    times = backend.time([prober.multiply_add(1, 1000), prober.multiply_add(1, 2000)], {}, 7)
+    assert len(times) == 7
+    assert all(call.seconds >= call.stages["multiply"] > 0 for call in times)

@@ -31,9 +31,9 @@ def default_tolerance(device: DeviceInfo) -> Tolerance:
     return Tolerance(8, 10e-6, shared=True) if device.kind == "cpu" else Tolerance(2, 1.5e-6)
 
 
-def process_levels(times: Sequence[Samples]) -> list[float]:
-    """The log of each process's lower quartile: interference only ever adds time."""
-    return [math.log(sorted(samples.seconds)[len(samples.seconds) // 4]) for samples in times]
+def process_levels(times: Sequence[Samples], quantile: float = 0.25) -> list[float]:
+    """The log of a low quantile of each process's calls: interference only ever adds time."""
+    return [math.log(sorted(samples.seconds)[int(quantile * len(samples.seconds))]) for samples in times]
 
 
 class Comparison(NamedTuple):

@@ -11,6 +11,7 @@ from gemmref.core.record import Change
 from gemmref.core.result import SHARED_PROCESSES, Pace, Result, Samples
 from gemmref.gate.evidence import FALSE_ALARM, LEAST_PROCESSES, Comparison, Tolerance, process_levels
 
+_QUANTILE = 0.02  # of a process's calls: other work often leaves only a few of them alone
 _LUCK = 0.5  # of the threshold: a process that is further ahead of the next was lucky
 _RARE = 40  # a baseline's best one in so many is left out, so that a long one is no harder to match
 _ENOUGH = 15  # of a baseline's processes, for some to be undisturbed
@@ -27,7 +28,7 @@ def calm_pace(results: Iterable[Result]) -> Pace:
 
 def fastest_agree(result: Result, tolerance: Tolerance) -> bool:
     """Or else it has been tried for long enough."""
-    best, *others = sorted(process_levels(result.times))
+    best, *others = sorted(process_levels(result.times, _QUANTILE))
     close = sum(level - best <= _LUCK * tolerance.log_threshold(math.exp(best)) for level in others)
     return 1 + close >= LEAST_PROCESSES or len(result.times) >= SHARED_PROCESSES
 
@@ -37,14 +38,14 @@ def _least(values: Iterable[float], rank: int) -> float:
     return max(sorted(filter(None, values))[:rank], default=0)
 
 
-def _machine_shifts(before: Sequence[Samples], after: Sequence[Samples], rank_after: int) -> list[float]:
-    """For each probe that both have, the log of how much slower the machine itself was, in its calmest moments."""
+def _slowdown(before: Sequence[Samples], rank_before: int, after: Sequence[Samples], rank_after: int) -> float:
+    """The log of how much slower the machine itself got in its calmest moments, by the probe that shows most."""
 
     def calmest(times: Sequence[Samples], rank: int) -> list[float]:
         return [_least(probe, rank) for probe in zip(*(samples.pace for samples in times), strict=True)]
 
-    pairs = zip(calmest(before, len(before) // _RARE + 2), calmest(after, rank_after), strict=True)
-    return [math.log(now / was) for was, now in pairs if was and now]
+    pairs = zip(calmest(before, rank_before), calmest(after, rank_after), strict=True)
+    return max([0, *(math.log(now / was) for was, now in pairs if was and now)])
 
 
 def _no_calmer(before: Sequence[Samples], after: Sequence[Samples]) -> list[Samples]:
@@ -55,13 +56,14 @@ def _no_calmer(before: Sequence[Samples], after: Sequence[Samples]) -> list[Samp
 
 
 def compare_fastest(runs: Sequence[Result], after: Result, tolerance: Tolerance, cases: int) -> Comparison:
-    before = _no_calmer([samples for run in runs for samples in run.times], after.times)
-    olds, news = sorted(process_levels(before))[len(before) // _RARE :], process_levels(after.times)
-    old, new = olds[:2][-1], sorted(news)[:2][-1]
+    whole = [samples for run in runs for samples in run.times]
+    before = _no_calmer(whole, after.times)
+    lucky = len(before) // _RARE
+    olds, news = sorted(process_levels(before, _QUANTILE))[lucky:], sorted(process_levels(after.times, _QUANTILE))
+    old, new = olds[:2][-1], news[:2][-1]
     threshold = tolerance.log_threshold(math.exp(old))
-    busier = max([0, *_machine_shifts(before, after.times, LEAST_PROCESSES)])
-    calmer = -min([0, *_machine_shifts(before, after.times, 2)])
-    low = min(news) - old - min(busier, _MOST_BY_MACHINE)
+    busier, calmer = _slowdown(before, lucky + 2, after.times, LEAST_PROCESSES), _slowdown(after.times, 2, whole, 2)
+    low = news[0] - old - min(busier, _MOST_BY_MACHINE)
     high = new - max(olds[0], old - _LUCK * threshold) + _USUAL_SHARE * calmer
     # Where few of a case's processes are fast, it takes many to show that none is any more.
     by_chance = 1 - (FALSE_ALARM / max(cases, 1)) ** (1 / len(news))

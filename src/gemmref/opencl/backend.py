@@ -4,7 +4,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from gemmref.opencl.workspace import Workspace, pixel_format
 
 _NO_MEMORY = (cl.status_code.OUT_OF_HOST_MEMORY, cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
 _POLL_SECONDS = 2e-3  # more often would take time from the compiler
-_BUSY_STEPS = (500, 2000, 8000)  # for each launch to be enqueued: ever more, until they outlast the host
+_LEAST_BUSY_STEPS, _MOST_BUSY_STEPS = 500, 8000  # for each launch to be enqueued
 
 
 class _Memory:
@@ -80,6 +80,7 @@ class OpenCLBackend:
             self.runtime.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
         self._launched: set[object] = set()
+        self._busy_steps = _LEAST_BUSY_STEPS  # it follows the host's speed
 
     @cached_property
     def clock(self) -> Clock:
@@ -132,24 +133,25 @@ class OpenCLBackend:
         queue.finish()
 
     def time(self, launches: Sequence[Launch], buffers: Buffers, calls: int) -> list[CallTime]:
-        queue = self._side_queue
+        queue, events = self._side_queue, list[list[tuple[cl.Event | None, cl.Event]]]()
 
-        def enqueue(launch: Launch) -> tuple[cl.Event | None, cl.Event]:
+        def enqueue_one(launch: Launch) -> tuple[cl.Event | None, cl.Event]:
             """A library's event covers only its last command, so a marker shows where its first began."""
-            return None if isinstance(launch, KernelLaunch) else cl.enqueue_marker(queue), launch.enqueue(
-                queue, buffers
-            )
+            marker = None if isinstance(launch, KernelLaunch) else cl.enqueue_marker(queue)
+            return marker, launch.enqueue(queue, buffers)
 
-        # Held back until all is enqueued, a GPU never waits for the host between a call's launches. A library is not
-        # held, since it might itself wait for the queue.
-        holds = len(launches) > 1 and _are_kernels(launches) and self.device.kind == "gpu"
-        with _held_back(queue) if holds else nullcontext():
-            events = [list(map(enqueue, launches)) for _ in range(calls)]
+        def enqueue() -> None:
+            events[:] = [list(map(enqueue_one, launches)) for _ in range(calls)]
+
+        # Queued ahead, a GPU never waits for the host. A library is not, since it might itself wait for the queue.
+        if self.device.kind == "gpu" and _are_kernels(launches):
+            self._queue_ahead(queue, enqueue, calls * len(launches))
+        else:
+            enqueue()
         queue.finish()
         return [_call_time(launches, call) for call in events]
 
     def time_queued(self, launches: Sequence[Launch], buffers: Buffers, calls: int) -> float:
-        """A CPU's calls wait for a user event. A GPU's wait for a kernel, or its driver would keep them back."""
         queue = self.runtime.queue
 
         def enqueue() -> None:
@@ -157,15 +159,9 @@ class OpenCLBackend:
                 (launch.enqueue_without_event if isinstance(launch, KernelLaunch) else launch.enqueue)(queue, buffers)
 
         if self.device.kind == "gpu":
-            for steps in _BUSY_STEPS:
-                busy = KernelProber(self).busywork(steps * (calls * len(launches) + 8)).enqueue(queue, {})
-                queue.flush()
-                enqueue()
-                queue.flush()
-                if busy.command_execution_status != cl.command_execution_status.COMPLETE:
-                    busy.wait()
-                    return seconds_of(queue.finish)
-                queue.finish()
+            if busy := self._queue_ahead(queue, enqueue, calls * len(launches)):
+                busy.wait()
+                return seconds_of(queue.finish)
         elif _are_kernels(launches):
             with _held_back(queue):
                 enqueue()
@@ -173,6 +169,24 @@ class OpenCLBackend:
             queue.finish()
             return time.perf_counter() - start
         return seconds_of(partial(self.repeat, launches, buffers, calls))  # a library may itself wait for the queue
+
+    def _queue_ahead(self, queue: cl.CommandQueue, enqueue: Callable[[], None], launches: int) -> cl.Event | None:
+        """Enqueues behind a kernel that keeps a GPU busy, and returns its event; None if the host was too slow.
+
+        Behind a user event, the driver would keep the launches back, and then hand them over at the host's pace.
+        """
+        while True:
+            busy = KernelProber(self).busywork(self._busy_steps * (launches + 8)).enqueue(queue, {})
+            queue.flush()
+            enqueue()
+            queue.flush()
+            if busy.command_execution_status != cl.command_execution_status.COMPLETE:
+                self._busy_steps = max(self._busy_steps * 31 // 32, _LEAST_BUSY_STEPS)
+                return busy
+            queue.finish()
+            if self._busy_steps >= _MOST_BUSY_STEPS:
+                return None
+            self._busy_steps *= 2
 
     @contextmanager
     def blaming(self) -> Iterator[None]:

@@ -33,7 +33,7 @@ class CompileTimer:
         jobs = self._one_for_each_program(timed) if self.device.backend == OPENCL else []
         while jobs:
             # Side by side only as far as leaves each a core of its own, even where two threads share one.
-            shares = min(len(jobs), (os.cpu_count() or 1) // 4) or 1
+            shares = min(len(jobs), (os.cpu_count() or 1) // 2) or 1
             with ThreadPoolExecutor(shares) as pool:
                 parts = pool.map(self._compile, [iter(jobs)] * shares)  # each takes the next that is left
                 measured = {job: seconds for part in parts for job, seconds in part.items()}

@@ -13,14 +13,13 @@ import msgspec
 
 from gemmref.core.case import Job
 from gemmref.core.device import DeviceInfo
-from gemmref.core.result import SHARED_PROCESSES, CaseStopped, Pace, Result, Unsupported
+from gemmref.core.result import SHARED_PROCESSES, CaseStopped, Pace, Result, Status, Unsupported
 from gemmref.device.timing import Turns
-from gemmref.runner.capacity import unsupported
+from gemmref.runner.capacity import is_large, unsupported
 from gemmref.runner.pace import measure_pace, wait_for_pace
 from gemmref.runner.process import DeviceProcess
 from gemmref.runner.runner import Runner, recover
 from gemmref.runner.settings import RunSettings
-from gemmref.worker import jobs
 from gemmref.worker.timed_inputs import INPUTS_FOLDER
 from gemmref.worker.timing import Method, time_together
 from gemmref.worker.tuning import build
@@ -49,8 +48,15 @@ def measure(
     first_of = {problem: index for index, problem in reversed(list(enumerate(problems)))}
     waiting = sorted(range(len(groups)), key=lambda index: first_of[problems[index]])  # so that they share inputs
 
-    def to_build() -> list[Job]:
-        return [job for index in waiting for job in groups[index] if not unsupported(runner.device, job)]
+    def prepare(process: DeviceProcess, share: int, shares: int) -> None:
+        """Side by side with the others. A case's first pass judges, which is slow, so spare cores make it here."""
+        runnable = [index for index in waiting if not any(unsupported(runner.device, job) for job in groups[index])]
+        for index in runnable[share::shares] if shares <= min(len(groups), os.cpu_count() or 1) else ():
+            if index not in results and not any(is_large(runner.device, job) for job in groups[index]):
+                results[index] = [each.but(times=[]) for each in _time_group(runner, process, groups[index], ())]
+        first = share * len(runnable) // shares  # each begins elsewhere, and finds others' builds in the driver's cache
+        with suppress(CaseStopped):  # the first case will meet the same fault, and report it
+            process.call(_START_SECONDS, build, [job for x in runnable[first:] + runnable[:first] for job in groups[x]])
 
     def repeat(processes: Iterable[DeviceProcess]) -> None:
         for process in processes if waiting else ():
@@ -58,7 +64,7 @@ def measure(
                 for index in waiting:
                     if index not in results:
                         results[index] = _time_group(runner, process, groups[index], ())
-                    elif all(result.times for result in results[index]):
+                    elif all(result.status is Status.PASSED for result in results[index]):
                         later = _time_group(runner, process, groups[index], results[index])
                         results[index] = list(map(Result.followed_by, results[index], later))
 
@@ -68,7 +74,7 @@ def measure(
     most = _MAX_CPU_PROCESSES if is_cpu else MAX_PROCESSES
     with (
         tempfile.TemporaryDirectory(prefix="gemmref-inputs-") as inputs,
-        closing(_fresh_processes(runner, to_build, inputs, many=bool(is_settled))) as fresh,
+        closing(_fresh_processes(runner, prepare, inputs, many=bool(is_settled))) as fresh,
     ):
         repeat(itertools.islice(fresh, PROCESSES))
         for done in range(PROCESSES, most, MORE_PROCESSES) if is_settled else ():
@@ -86,28 +92,20 @@ def measure(
 
 
 def _fresh_processes(
-    runner: Runner, to_build: Callable[[], Sequence[Job]], inputs_folder: str, many: bool
+    runner: Runner, prepare: Callable[[DeviceProcess, int, int], None], inputs_folder: str, many: bool
 ) -> Generator[DeviceProcess, None, None]:
-    """Without end. Some start and build together, which is quicker, and are all idle before the first is used.
+    """Without end. Some start and `prepare` together, which is quicker, and are all idle before the first is used.
 
     Where `many` may be needed, a host with cores to spare starts more at a time.
     """
     settings, variables = replace(runner.settings, generic_groups=False), {INPUTS_FOLDER: inputs_folder}
-
-    def start(process: DeviceProcess, share: float) -> None:
-        pending = list(to_build())
-        first = int(share * len(pending))  # each begins elsewhere, and finds the others' builds in the driver's cache
-        with suppress(CaseStopped):  # the first case will meet the same fault, and report it
-            process.call(_START_SECONDS, jobs.be_ready)
-            process.call(_START_SECONDS, build, pending[first:] + pending[:first])
-
     spare = min((os.cpu_count() or 1) * 3 // 4, _MOST_AT_ONCE) * many
     for needed in itertools.chain([PROCESSES], itertools.repeat(MORE_PROCESSES)):
         with ExitStack() as stack:
             count = max(needed, spare)
             processes = [stack.enter_context(settings.process(runner.device, True, **variables)) for _ in range(count)]
             with ThreadPoolExecutor(count) as pool:
-                list(pool.map(start, processes, (index / count for index in range(count))))
+                list(pool.map(prepare, processes, range(count), [count] * count))
             yield from processes
 
 

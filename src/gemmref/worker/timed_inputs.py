@@ -13,7 +13,7 @@ from gemmref.core.problem import Problem
 from gemmref.oracle.inputs import make_inputs
 from gemmref.oracle.tensors import Tensors
 
-INPUTS_FOLDER = "GEMMREF_INPUTS_FOLDER"  # where the processes of one measurement, in turn, leave what they drew
+INPUTS_FOLDER = "GEMMREF_INPUTS_FOLDER"  # where the processes of one measurement leave what they drew
 _MOST_BYTES = 2**29  # in that folder
 
 
@@ -24,12 +24,13 @@ def timed_inputs(problem: Problem, kind: Inputs, arithmetic: Arithmetic, seed: i
     if kind is not Inputs.RANDOM or not (folder := os.environ.get(INPUTS_FOLDER)):
         return make_inputs(*key)
     path = Path(folder, hashlib.sha256(repr(key).encode()).hexdigest())
-    with suppress(OSError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
+    with suppress(FileNotFoundError), path.open("rb") as file:
         tensors: Tensors = pickle.load(file)
         return tensors
     tensors = make_inputs(*key)
     with suppress(OSError):  # a full disk only costs time
         if sum(each.stat().st_size for each in path.parent.iterdir()) + sum(x.nbytes for x in tensors) <= _MOST_BYTES:
-            with path.open("wb") as file:
-                pickle.dump(tensors, file, pickle.HIGHEST_PROTOCOL)
+            draft = path.with_suffix(f".{os.getpid()}")
+            draft.write_bytes(pickle.dumps(tensors, pickle.HIGHEST_PROTOCOL))
+            draft.replace(path)
     return tensors
