@@ -80,8 +80,8 @@ def measure(
         for done in range(PROCESSES, most, MORE_PROCESSES) if is_settled else ():
             waiting = [
                 index
-                for index, group in results.items()
-                if is_settled and any(each.times and not is_settled(each, len(each.times) >= enough) for each in group)
+                for index in waiting
+                if is_settled and any(x.times and not is_settled(x, len(x.times) >= enough) for x in results[index])
             ]
             if not waiting:
                 break
