@@ -63,7 +63,10 @@ def _target_of(item: pytest.Item) -> Target | None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Users' own tests come first, then each program's cases together, and last the benchmarks."""
+    """Users' own tests, then each program's cases together, and last the benchmarks.
+
+    The programs with most cases come first, so that no worker is left with one while the others wait.
+    """
     own, timed, programs = [], {}, dict[object, list[pytest.Item]]()
     for item in items:
         if (target := _target_of(item)) and target.job:
@@ -74,7 +77,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
                 programs.setdefault((target.device, case.program, case.mode is Mode.SANITIZED), []).append(item)
         elif not item.get_closest_marker("gemm_plan"):  # else it is pytest's placeholder for a part without cases
             own.append(item)
-    items[:] = [*own, *(item for group in programs.values() for item in group), *timed]
+    items[:] = [*own, *(item for group in sorted(programs.values(), key=len, reverse=True) for item in group), *timed]
     suite_session(config).to_time = list(timed.values())
     gc.freeze()  # or every full collection would walk through all the tests
 
