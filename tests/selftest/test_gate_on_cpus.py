@@ -95,6 +95,12 @@ def test_a_run_is_held_against_the_baselines_moments_that_were_no_calmer(kernel,
     assert changes(gated(baseline, with_a_shared_cache((kernel, cache), (kernel, cache)))) == [change]
 
 
+@pytest.mark.parametrize(("kernel", "change"), [(1, Change.SAME), (1.15, Change.INCONCLUSIVE)])
+def test_a_baseline_with_a_full_cache_throughout_passes_only_a_kernel_that_gained_by_the_calm(kernel, change):
+    baseline = with_a_shared_cache((1.08, 1.65), (1.08, 1.65))
+    assert changes(gated(baseline, with_a_shared_cache((kernel, 1), (kernel, 1)))) == [change]
+
+
 def test_a_baseline_without_that_probe_counts_whole():
     baseline = with_a_shared_cache((1.12, 0), (1.12, 0), (1, 0), (1, 0))
     assert changes(gated(baseline, with_a_shared_cache((1.12, 1.4), (1.12, 1.4)))) == [Change.SLOWER]

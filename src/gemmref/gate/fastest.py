@@ -5,6 +5,7 @@ the threshold, while the fastest processes of any two runs agree.
 """
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 
 from gemmref.core.record import Change
@@ -17,7 +18,7 @@ _RARE = 40  # a baseline's best one in so many is left out, so that a long one i
 _ENOUGH = 15  # of a baseline's processes, for some to be undisturbed
 _CALM = Pace(1.5, 1.1)  # times the baseline's lower quartile
 _MOST_BY_MACHINE = math.log(3)  # the most that a slow pace was seen to slow a kernel
-_USUAL_SHARE = 1 / 3  # of a change in the log of the pace, what a kernel's time tends to follow
+_USUAL_SHARE = Pace(1 / 3, 1 / 5)  # of a change in the log of the pace, what a kernel's fastest calls tend to follow
 
 
 def calm_pace(results: Iterable[Result]) -> Pace:
@@ -38,14 +39,14 @@ def _least(values: Iterable[float], rank: int) -> float:
     return max(sorted(filter(None, values))[:rank], default=0)
 
 
-def _slowdown(before: Sequence[Samples], rank_before: int, after: Sequence[Samples], rank_after: int) -> float:
-    """The log of how much slower the machine itself got in its calmest moments, by the probe that shows most."""
+def _slowdown(before: Sequence[Samples], rank_before: int, after: Sequence[Samples], rank_after: int) -> Pace:
+    """The log of how much slower the machine itself got in its calmest moments; 0 if it did not."""
 
     def calmest(times: Sequence[Samples], rank: int) -> list[float]:
         return [_least(probe, rank) for probe in zip(*(samples.pace for samples in times), strict=True)]
 
     pairs = zip(calmest(before, rank_before), calmest(after, rank_after), strict=True)
-    return max([0, *(math.log(now / was) for was, now in pairs if was and now)])
+    return Pace(*(math.log(now / was) if now > was > 0 else 0 for was, now in pairs))
 
 
 def _no_calmer(before: Sequence[Samples], after: Sequence[Samples]) -> list[Samples]:
@@ -62,14 +63,15 @@ def compare_fastest(runs: Sequence[Result], after: Result, tolerance: Tolerance,
     olds, news = sorted(process_levels(before, _QUANTILE))[lucky:], sorted(process_levels(after.times, _QUANTILE))
     old, new = olds[:2][-1], news[:2][-1]
     threshold = tolerance.log_threshold(math.exp(old))
-    busier, calmer = _slowdown(before, lucky + 2, after.times, LEAST_PROCESSES), _slowdown(after.times, 2, whole, 2)
+    busier = max(_slowdown(before, lucky + 2, after.times, LEAST_PROCESSES))
+    calmer = _slowdown(after.times, 2, whole, 2)
     low = news[0] - old - min(busier, _MOST_BY_MACHINE)
-    high = new - max(olds[0], old - _LUCK * threshold) + _USUAL_SHARE * calmer
+    high = new - max(olds[0], old - _LUCK * threshold) + max(map(operator.mul, _USUAL_SHARE, calmer))
     # Where few of a case's processes are fast, it takes many to show that none is any more.
     by_chance = 1 - (FALSE_ALARM / max(cases, 1)) ** (1 / len(news))
     if low > threshold and old + low > olds[int(by_chance * len(olds))]:
         return Comparison(Change.SLOWER, old, new, low, high)
     if high <= threshold:
         return Comparison(Change.FASTER if high < -threshold else Change.SAME, old, new, low, high)
-    remark = f"; the machine itself was {'quicker' if calmer > busier else 'slower'} than for the baseline"
-    return Comparison(Change.INCONCLUSIVE, old, new, low, high, remark * (max(busier, calmer) > threshold))
+    remark = f"; the machine itself was {'quicker' if max(calmer) > busier else 'slower'} than for the baseline"
+    return Comparison(Change.INCONCLUSIVE, old, new, low, high, remark * (max(busier, *calmer) > threshold))
