@@ -15,6 +15,7 @@ from gemmref.fixtures.markers import RowShape
 from gemmref.planning.suite import Part
 from gemmref.plugin.session import SuiteSession
 
+_LONG_GROUP = 256  # cases: a strategy's first config has more, and `auto` builds many programs for them
 # What a test marked `gemm_plan` can take of each case.
 _PARAMETERS: dict[str, Callable[[Job], Any]] = {
     "gemm_case": lambda job: job,
@@ -65,7 +66,8 @@ def _target_of(item: pytest.Item) -> Target | None:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Users' own tests, then each program's cases together, and last the benchmarks.
 
-    The programs with most cases come first, so that no worker is left with one while the others wait.
+    Long groups come first, so that no worker is left with one while the others wait. The rest keep their order, in
+    which neighbours share builds.
     """
     own, timed, programs = [], {}, dict[object, list[pytest.Item]]()
     for item in items:
@@ -77,7 +79,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
                 programs.setdefault((target.device, case.program, case.mode is Mode.SANITIZED), []).append(item)
         elif not item.get_closest_marker("gemm_plan"):  # else it is pytest's placeholder for a part without cases
             own.append(item)
-    items[:] = [*own, *(item for group in sorted(programs.values(), key=len, reverse=True) for item in group), *timed]
+    groups = sorted(programs.values(), key=lambda group: len(group) < _LONG_GROUP)
+    items[:] = [*own, *(item for group in groups for item in group), *timed]
     suite_session(config).to_time = list(timed.values())
     gc.freeze()  # or every full collection would walk through all the tests
 
