@@ -52,8 +52,7 @@ def run(args: argparse.Namespace) -> int:
 def _run(runner: Runner, job: Job, gate: DeviceGate | None) -> Verdict:
     case, timed = job.case, job.case.mode is Mode.TIMED
     with lock.timing(runner.device) if timed else lock.validating([runner.device]):
-        rules = (gate.is_settled, gate.calm_pace) if gate else (None, None)
-        result = measure(runner, [[job]], *rules)[0][0] if timed else runner.validate(job)
+        result = measure(runner, [[job]], gate.is_settled if gate else None)[0][0] if timed else runner.validate(job)
         if result.status is Status.FAILED:
             print(explain(runner, job, result))
     if not result.ran:

@@ -59,9 +59,6 @@ class Pace(NamedTuple):
     core_transfer: float = 0  # to pass between two cores
     streaming: float = 0  # to be read from the last cache
 
-    def is_behind(self, other: "Pace") -> bool:
-        return any(own > theirs > 0 for own, theirs in zip(self, other, strict=True))
-
 
 class Samples(msgspec.Struct, frozen=True, omit_defaults=True):
     """Times of one case in one device process."""

@@ -16,15 +16,8 @@ _QUANTILE = 0.02  # of a process's calls: other work often leaves only a few of 
 _LUCK = 0.5  # of the threshold: a process that is further ahead of the next was lucky
 _RARE = 40  # a baseline's best one in so many is left out, so that a long one is no harder to match
 _ENOUGH = 15  # of a baseline's processes, for some to be undisturbed
-_CALM = Pace(1.5, 1.1)  # times the baseline's lower quartile
 _MOST_BY_MACHINE = math.log(3)  # the most that a slow pace was seen to slow a kernel
 _USUAL_SHARE = Pace(1 / 3, 1 / 5)  # of a change in the log of the pace, what a kernel's fastest calls tend to follow
-
-
-def calm_pace(results: Iterable[Result]) -> Pace:
-    """The slowest at which the machine is as it was in these results' calmer moments."""
-    probes = zip(*(samples.pace for result in results for samples in result.times), strict=True)
-    return Pace(*(factor * _least(times, len(times) // 4 + 1) for factor, times in zip(_CALM, probes, strict=False)))
 
 
 def fastest_agree(result: Result, tolerance: Tolerance) -> bool:

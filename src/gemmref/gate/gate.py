@@ -11,11 +11,10 @@ from gemmref.core.case import CaseKey
 from gemmref.core.commands import case_command
 from gemmref.core.device import DeviceInfo
 from gemmref.core.record import Change, DeviceRun, Finding, Run
-from gemmref.core.result import Errors, Pace, Result, Status
+from gemmref.core.result import Errors, Result, Status
 from gemmref.gate.accuracy import compare_accuracy
 from gemmref.gate.baseline import Baseline
 from gemmref.gate.compile_time import COMPILE, compare_compile
-from gemmref.gate.fastest import calm_pace
 from gemmref.gate.means import Noise
 from gemmref.gate.policy import Policy
 from gemmref.gate.speed import compare_speed, typical_noise
@@ -53,10 +52,6 @@ class DeviceGate:
     @cached_property
     def _noise(self) -> Noise:
         return typical_noise(self.timed.values())
-
-    @cached_property
-    def calm_pace(self) -> Pace:
-        return calm_pace(result for runs in self.timed.values() for result in runs)
 
     def speed(self, after: Result) -> Finding:
         if after.case not in self.timed:

@@ -7,8 +7,9 @@ import re
 from functools import cache
 from importlib.resources import files
 
+from gemmref.core.c_source import without_comments
+
 SKIP_HEADER = "-D_OPENCL_H_"  # its include guard
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _DECLARATION = re.compile(r"^([^#;(\n]*__ovld[^#;(]*\b(\w+) ?\([^;#]*\);\s*)", re.MULTILINE)
 
 
@@ -21,7 +22,7 @@ def _words(text: str) -> frozenset[str]:
 def _header() -> list[tuple[frozenset[str], str]]:
     """Its pieces in order, each with the words of the built-in that it declares."""
     text = (files("pocl_binary_distribution") / ".libs/share/pocl/include/opencl-c.h").read_text()
-    text = _COMMENT.sub("", text).replace('#include "opencl-c-base.h"', "")  # PoCL has read that one by now
+    text = without_comments(text).replace('#include "opencl-c-base.h"', "")  # PoCL has read that one by now
     parts, words = _DECLARATION.split(text), cache(_words)
     pieces = [(frozenset[str](), "#undef _OPENCL_H_\n" + parts[0])]
     for declaration, name, after in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
@@ -31,5 +32,5 @@ def _header() -> list[tuple[frozenset[str], str]]:
 
 def with_own_header(source: str, options: list[str]) -> str:
     """For a build with SKIP_HEADER. It declares the built-ins whose names are made of the source's words."""
-    words = _words(" ".join([_COMMENT.sub(" ", source), *options]))
+    words = _words(" ".join([without_comments(source), *options]))
     return "".join(piece for needed, piece in _header() if needed <= words) + "\n#line 1\n" + source

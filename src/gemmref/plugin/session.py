@@ -115,12 +115,11 @@ class SuiteSession(Session):
             return self.options.policy.is_steady(name, header.info, result)
 
         judge = gate and gate.for_device(name, header.info)
-        rules = (judge.is_settled, judge.calm_pace) if judge else (is_steady, None)
         compile_rules = (judge.compiled, judge.needs_another_compile) if judge else ()
         compile_timer = self._compile_timers.setdefault(name, CompileTimer(header.info, self.settings, *compile_rules))
         jobs = [each.job for each in targets if each.job]
         with lock.timing(header.info, announce=False):
-            groups = measure(runner, [[job] for job in jobs], *rules)
+            groups = measure(runner, [[job] for job in jobs], judge.is_settled if judge else is_steady)
             results = compile_timer.add_times({job: result for job, (result,) in zip(jobs, groups, strict=True)})
             if not header.ceilings:
                 self._measure_ceilings(header)

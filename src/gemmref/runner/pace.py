@@ -7,7 +7,6 @@ take up to three times as long. Other guests also lower the clock and fill the l
 import os
 import statistics
 import sys
-import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -17,7 +16,6 @@ from gemmref.device.timing import seconds_of
 
 _PASSED_WORDS, _PASSES = 32_768, 7  # they fit one core's L2 cache
 _STREAMED_WORDS, _READS = 2**21, 4  # 16 MiB, like the largest operands of the quick tier
-_LONGEST_WAIT, _POLL = 15.0, 0.25
 
 
 def measure_pace() -> Pace:
@@ -39,10 +37,3 @@ def _times(work: Callable[[], object], cores: Sequence[int]) -> list[float]:
         os.sched_setaffinity(0, {core})
         times.append(seconds_of(work))
     return times
-
-
-def wait_for_pace(calm: Pace) -> None:
-    """Until the machine is no slower than that, though not for long."""
-    deadline = time.monotonic() + _LONGEST_WAIT
-    while any(calm) and measure_pace().is_behind(calm) and time.monotonic() < deadline:
-        time.sleep(_POLL)

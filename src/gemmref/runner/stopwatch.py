@@ -1,6 +1,7 @@
 """Times cases over several fresh device processes, and again where a gate cannot decide yet."""
 
 import itertools
+import math
 import os
 import tempfile
 import time
@@ -16,7 +17,7 @@ from gemmref.core.device import DeviceInfo
 from gemmref.core.result import SHARED_PROCESSES, CaseStopped, Pace, Result, Status, Unsupported
 from gemmref.device.timing import Turns
 from gemmref.runner.capacity import is_large, unsupported
-from gemmref.runner.pace import measure_pace, wait_for_pace
+from gemmref.runner.pace import measure_pace
 from gemmref.runner.process import DeviceProcess
 from gemmref.runner.runner import Runner, recover
 from gemmref.runner.settings import RunSettings
@@ -27,7 +28,7 @@ from gemmref.worker.tuning import build
 PROCESSES = 5
 MORE_PROCESSES, MAX_PROCESSES = 3, 47  # at a time, and in all
 _MAX_CPU_PROCESSES = 92  # on a busy machine, only one in ten may be undisturbed
-_CPU_PAUSE = 3.0  # before each late round: other work disturbs a CPU for longer than the rounds take
+_LONGER_BY = 0.5  # seconds that each late round's processes keep trying, over those of the round before
 _CPU_TURNS, _GPU_TURNS = Turns(5, 0.008, 40), Turns(5, 0.002, 40)  # for a case in one process
 _START_SECONDS = 60
 _MOST_AT_ONCE = 12  # each holds a context on the device
@@ -35,13 +36,8 @@ _MOST_AT_ONCE = 12  # each holds a context on the device
 IsSettled = Callable[[Result, bool], bool]  # a result so far, and whether it has been measured again
 
 
-def measure(
-    runner: Runner, groups: Sequence[Sequence[Job]], is_settled: IsSettled | None = None, calm: Pace | None = None
-) -> list[list[Result]]:
-    """The cases of a group take turns in each process. Hold `lock.timing` around this.
-
-    Before measuring again it waits a while for the machine to be as `calm`.
-    """
+def measure(runner: Runner, groups: Sequence[Sequence[Job]], is_settled: IsSettled | None = None) -> list[list[Result]]:
+    """The cases of a group take turns in each process. Hold `lock.timing` around this."""
     results: dict[int, list[Result]] = {}
 
     problems = [group[0].case.problem for group in groups]
@@ -58,15 +54,13 @@ def measure(
         with suppress(CaseStopped):  # the first case will meet the same fault, and report it
             process.call(_START_SECONDS, build, [job for x in runnable[first:] + runnable[:first] for job in groups[x]])
 
-    def repeat(processes: Iterable[DeviceProcess]) -> None:
+    def repeat(processes: Iterable[DeviceProcess], seconds: float = 0) -> None:
         for process in processes if waiting else ():
+            right = [x for x in waiting if all(each.status is Status.PASSED for each in results.get(x, ()))]
             with process:
-                for index in waiting:
-                    if index not in results:
-                        results[index] = _time_group(runner, process, groups[index], ())
-                    elif all(result.status is Status.PASSED for result in results[index]):
-                        later = _time_group(runner, process, groups[index], results[index])
-                        results[index] = list(map(Result.followed_by, results[index], later))
+                later = _fastest_timings(runner, process, [(groups[x], results.get(x, ())) for x in right], seconds)
+            for index, new in zip(right, later, strict=True):
+                results[index] = list(map(Result.followed_by, results[index], new)) if index in results else new
 
     is_cpu = runner.device.kind == "cpu"
     # A CPU can be disturbed for seconds on end, so there it takes two rounds to have measured again.
@@ -85,9 +79,8 @@ def measure(
             ]
             if not waiting:
                 break
-            time.sleep(_CPU_PAUSE * (is_cpu and done >= SHARED_PROCESSES))
-            wait_for_pace(calm or Pace())
-            repeat(itertools.islice(fresh, MORE_PROCESSES))
+            late_round = max(0, (done - SHARED_PROCESSES) // MORE_PROCESSES + 1) * is_cpu
+            repeat(itertools.islice(fresh, MORE_PROCESSES), late_round * _LONGER_BY)
     return [results[index] for index in range(len(groups))]
 
 
@@ -124,6 +117,25 @@ def time_in(
         results = [stopped.result(job.case.id) for _, job in contestants]
     recover(process, results)
     return results
+
+
+def _fastest_timings(
+    runner: Runner, process: DeviceProcess, groups: Sequence[tuple[Sequence[Job], Sequence[Result]]], seconds: float
+) -> list[list[Result]]:
+    """Times each group, given its results so far, and again until `seconds` have passed. A failure stands.
+
+    On a busy machine the undisturbed moments are short and far apart, so only a case that keeps trying meets one.
+    """
+
+    def fastest_calls(results: Sequence[Result]) -> float:
+        return math.prod(min(each.times[0].seconds) if each.times else 0 for each in results)
+
+    deadline = time.monotonic() + seconds
+    best = [_time_group(runner, process, *group) for group in groups]
+    while time.monotonic() < deadline and (timed := [x for x, each in enumerate(best) if fastest_calls(each)]):
+        for index in timed:
+            best[index] = min(best[index], _time_group(runner, process, *groups[index]), key=fastest_calls)
+    return best
 
 
 def _time_group(
