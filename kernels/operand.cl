@@ -48,6 +48,7 @@ INLINE int adjacent(const Operand x, const int line, const int k, const int k_en
     return x.along_k ? (line < x.lines ? k_end - k : 0) : (k < k_end ? x.lines - line : 0);
 }
 
+#ifndef TYPE_QASYMM8  // runs are loaded as C's type, which is then not the operands'
 // RUN adjacent elements from (line, k) on, with zeros for those outside the operand.
 INLINE Sums read_run(const Operand x, const int line, const int k, const int k_end)
 {
@@ -58,6 +59,7 @@ INLINE Sums read_run(const Operand x, const int line, const int k, const int k_e
 #endif
     return x.aligned || RUN > 4 ? load_some(element(x, line, k), count) : load_each(element(x, line, k), count);
 }
+#endif
 
 #ifdef PACKED
 // The same where K does not end within the run, which leaves no branch in a loop. Sums of lines past the last are

@@ -30,6 +30,8 @@ kernel void plain(int m, int n, int k, global const float *a, global const float
     c[row * n + column] = sum;
 }
 """
+# The preprocessor expands millions of macros to nothing, so the code stays the same.
+SLOW_TO_COMPILE = "#define E0\n" + "".join(f"#define E{n + 1} E{n} E{n}\n" for n in range(24)) + "E24\n"
 
 
 def write_kernel(folder, times=1, step="x", finish="", name="plain"):

@@ -13,7 +13,6 @@ from gemmref.core.paths import KERNELS
 from gemmref.core.problem import Problem, Shape
 from gemmref.core.result import Check, Status
 from gemmref.core.row import Row
-from gemmref.opencl import pocl
 from gemmref.opencl.runtime import Runtime
 from gemmref.opencl.source import load_source, with_defines
 from gemmref.planning.suite import Selection, plan_run
@@ -39,7 +38,7 @@ def on_stand_in(edit_kernel, monkeypatch):
     """Runs RAGGED on a PoCL that claims the extension, once for each kind of inputs."""
 
     def run(kinds, b_place="4 * k + column", taken="x"):
-        device = find_device(pocl.EMBEDDED_DRIVER)
+        device = find_device("pocl")
         stand_in = (Path(__file__).parent / "kernels" / "arm_stand_in.cl").read_text()
         stand_in = with_defines(stand_in, {"B_PLACE(k, column)": b_place, "TAKEN(x)": taken})
         edit_kernel("arm_unit.cl", "#pragma once\n", f"#pragma once\n{stand_in}")
@@ -71,7 +70,7 @@ def test_after_the_comparison_the_instruction_does_the_work(on_stand_in):
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning", "ignore:Pre-build attribute access")
 @pytest.mark.parametrize(("dtype", "more"), [(DType.F32, {"RHS_IMAGE": 1}), (DType.F16, {})])
 def test_the_hardware_variant_compiles_against_a_declaration(dtype, more):
-    context = Runtime.open(find_device(pocl.EMBEDDED_DRIVER)).context
+    context = Runtime.open(find_device("pocl")).context
     defines = type_defines(Problem(PREFERRED, dtype)) | {"ARM_INSTRUCTION": 1, "GROUP_X": 32, "GROUP_Y": 2, **more}
     defines |= {"M0": 4, "N0": 4, "K0": 1, "LHS_FORM": "1,0,0,0", "RHS_FORM": "0,4,4,16"}
     source = with_defines(load_source(KERNELS / "arm_mmul.cl"), defines)

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from suite import write_kernel
+from suite import SLOW_TO_COMPILE, write_kernel
 from test_gate import case, changes, gated, record
 
 from gemmref.core.case import Case, Job, Mode
@@ -91,8 +91,6 @@ def test_a_planted_slow_compile_fails_the_gate_and_an_unchanged_one_does_not(tmp
     baseline = run("")
     assert [len(result.compile_seconds) for result in baseline.devices[0].benchmarks] == [0, 1, 0, 1]
     gate = DeviceGate(baseline.devices, device.model, policy)
-    # The preprocessor expands millions of macros to nothing, so the code stays the same.
-    macros = "".join(f"#define E{n + 1} E{n} E{n}\n" for n in range(24))
-    later = gated(baseline, run(f"#define E0\n{macros}E24\n", gate.compiled, gate.needs_another_compile), policy)
+    later = gated(baseline, run(SLOW_TO_COMPILE, gate.compiled, gate.needs_another_compile), policy)
     (found,) = (finding for finding in later.devices[0].findings if finding.change is not Change.SAME)
     assert (later.verdict, found.change, found.case[:7]) == (Verdict.FAILED, Change.SLOWER_COMPILE, "slowed/")

@@ -1,7 +1,5 @@
 """Devices unlike the one at hand: described ones, and the real one with its limits lowered or its clock changed."""
 
-import ctypes
-import shutil
 import subprocess
 import sys
 import time
@@ -11,7 +9,7 @@ import numpy as np
 import pyopencl.array
 import pytest
 from manifests import tiled, write_manifest
-from suite import BIN, write_kernel
+from suite import BIN, SLOW_TO_COMPILE, write_kernel
 
 from gemmref.core.case import Case, Job
 from gemmref.core.device import DeviceInfo
@@ -20,10 +18,10 @@ from gemmref.core.problem import Problem, Shape
 from gemmref.core.result import Check, CheckFailed, Clock, Status, Unchecked
 from gemmref.device.backend import CallTime
 from gemmref.device.guards import Guards
-from gemmref.opencl import pocl
 from gemmref.opencl.backend import OpenCLBackend
 from gemmref.opencl.probes import KernelProber
 from gemmref.opencl.runtime import Recipe, Runtime
+from gemmref.opencl.source import load_source
 from gemmref.runner.capacity import is_large, unsupported
 from gemmref.runner.discovery import find_device
 from gemmref.runner.process import DeviceProcess
@@ -56,7 +54,7 @@ def test_a_wrong_clock_is_not_used(misread):
 
 
 def test_the_kernels_need_no_fma_that_may_be_slow(monkeypatch):
-    device = find_device(pocl.EMBEDDED_DRIVER)
+    device = find_device("pocl")
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-Dfma=absent -Dmad=absent")
     with Runner(device, RunSettings()) as runner:
         for name in ("native", "auto"):
@@ -82,18 +80,10 @@ def test_discovery_needs_no_constant_that_macos_lacks():
     assert subprocess.run([sys.executable, "-c", f"{script}assert devices.describe_all()"]).returncode == 0
 
 
-def test_a_linker_that_lacks_its_libraries_is_named_before_any_case(tmp_path):
-    (tmp_path / "ld").write_text(f'#!/bin/sh\nexec {shutil.which("ld")} -lc_absent "$@"\n')
-    (tmp_path / "ld").chmod(0o755)
-    arguments = ("check", "native", "--device", pocl.EMBEDDED_DRIVER)
-    code, output = command(*arguments, PATH=str(tmp_path), POCL_CACHE_DIR=str(tmp_path))
-    assert (code, "libc6-dev" in output, "check failed" in output) == (2, True, False), output
-
-
 def test_a_work_group_past_the_kernels_limit_is_unsupported_and_auto_gives_way(monkeypatch):
     """The device is described as a GPU that takes large work-groups, and then refuses them."""
     monkeypatch.setenv("POCL_MAX_WORK_GROUP_SIZE", "32")
-    device = msgspec.structs.replace(find_device(pocl.EMBEDDED_DRIVER), kind="gpu", vector_width=1, name="A GPU")
+    device = msgspec.structs.replace(find_device("pocl"), kind="gpu", vector_width=1, name="A GPU")
     with Runner(device, RunSettings()) as runner:
         refused = runner.validate(job("tiled/64.64.16.8.4.1.0/f32/70x70x70/exact"))
         assert (refused.status, "work-group" in refused.message) == (Status.UNSUPPORTED, True), refused
@@ -138,27 +128,24 @@ def test_a_patch_that_does_not_apply_is_an_error():
     assert raised.value.check is Check.BUILD
 
 
-def test_compiling_has_its_own_limit(gemmref, tmp_path):
-    (tmp_path / "ld").write_text(f'#!/bin/sh\n/bin/sleep 1.5\nexec {shutil.which("ld")} "$@"\n')
-    (tmp_path / "ld").chmod(0o755)
-    subject = load_subject(str(write_kernel(tmp_path, finish=f"sum += 0 * {time.time_ns()}L")))  # in no cache
-    slow, device = Job(subject.spec, Case("plain", (), Problem(Shape(3, 3, 3)))), find_device(pocl.EMBEDDED_DRIVER)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(tmp_path))
-        with Runner(device, RunSettings(build_timeout=1)) as runner:
-            result = runner.validate(slow)
-            assert (result.status, "compiler" in result.message) == (Status.UNCHECKED, True), result
-        with Runner(device, RunSettings(timeout=1)) as runner:
-            assert runner.validate(slow).status is Status.PASSED
+def test_compiling_has_its_own_limit(tmp_path):
+    manifest = write_kernel(tmp_path, finish=f"sum += 0 * {time.time_ns()}L")  # in no cache
+    manifest.with_suffix(".cl").write_text(SLOW_TO_COMPILE + manifest.with_suffix(".cl").read_text())
+    slow, device = Job(str(manifest), Case("plain", (), Problem(Shape(3, 3, 3)))), find_device("pocl")
+    with Runner(device, RunSettings(build_timeout=0.1)) as runner:
+        result = runner.validate(slow)
+        assert (result.status, "compiler" in result.message) == (Status.UNCHECKED, True), result
+    with Runner(device, RunSettings(timeout=1)) as runner:
+        assert runner.validate(slow).status is Status.PASSED
 
 
 @pytest.mark.parametrize(
-    ("code", "words"), [("half h = 1.0h", "cl_khr_fp16"), ("int lanes = get_sub_group_size()", "sub-groups")]
+    ("code", "words"), [("half h = 1.0h", "cl_khr_fp16"), ("uint sum = arm_dot((uchar4)1, (uchar4)2)", "Arm's")]
 )
 def test_a_missing_feature_is_named_and_is_no_failure(gemmref, tmp_path, code, words):
     path = write_manifest(tmp_path, "x", tiled(ON_ENTRY=code))
-    found, output = gemmref("check", path, "--device", pocl.EMBEDDED_DRIVER)
-    assert (found, words in output.splitlines()[-1], "intel-opencl-rt" in output) == (3, True, True), output
+    found, output = gemmref("check", path, "--device", "pocl")
+    assert (found, words in output.splitlines()[-1], "has it" in output) == (3, True, True), output
 
 
 def test_the_sanitizer_builds_code_that_only_asks_for_opencl_3(gemmref, tmp_path):
@@ -167,15 +154,6 @@ def test_the_sanitizer_builds_code_that_only_asks_for_opencl_3(gemmref, tmp_path
     )
     code, output = gemmref("case", "x/default/f32/3x3x3/exact/sanitized", "--kernel", path)
     assert (code, "B, 4 bytes past its end" in output) == (1, True), output
-
-
-def test_only_the_word_that_names_an_unknown_cpu_is_replaced():
-    texts = [ctypes.create_string_buffer(text) for text in (b"generic thing", b"generic")]
-    struct = (ctypes.c_void_p * 256)(1, 2**63, *map(ctypes.addressof, texts))
-    pocl.replace_name(ctypes.addressof(struct), b"haswell")
-    assert [struct[0], *map(ctypes.string_at, struct[2:4])] == [1, b"generic thing", b"haswell"]
-    with pytest.raises(LookupError):
-        pocl.replace_name(ctypes.addressof(struct), b"haswell")
 
 
 @pytest.mark.parametrize(
@@ -198,13 +176,21 @@ def test_queued_calls_do_the_whole_product(case):
 
 @pytest.mark.parametrize(("call", "is_spared"), [("sqrt(x[0])", True), ("JOIN(sq, rt)(x[0])", False)])
 def test_the_embedded_pocl_builds_with_only_the_built_ins_in_use_or_else_with_all(call, is_spared):
-    runtime = Runtime.open(find_device(pocl.EMBEDDED_DRIVER))
+    runtime = Runtime.open(find_device("pocl"))
     source = f"#define JOIN(a, b) a##b\nkernel void root(global float *x) {{ x[0] = {call} + __LINE__; }}"
     values = pyopencl.array.to_device(runtime.queue, np.float32([9]))
     runtime.kernel(Recipe(source), "root")(runtime.queue, (1,), None, values.data)
     assert values.get() == 5
     built = runtime.program(Recipe(source)).source
     assert ("sqrt(double16)" in built, "acos" in built) == (is_spared, False)
+
+
+@pytest.mark.parametrize("end", ["#endif", "#else /* no */\n#endif // B", "#elif 0 \\\n || 0\n#endif"])
+def test_an_error_keeps_its_line_after_an_include_that_is_left_out(tmp_path, end):
+    (tmp_path / "b.h").write_text("\n" * 50)
+    (tmp_path / "a.cl").write_text(text := f'#ifdef B\n#include "b.h"\n{end}\nmistake')
+    with pytest.raises(CheckFailed, match=f"a.cl:{len(text.splitlines())}:"):
+        Runtime.open(find_device("pocl")).program(Recipe(load_source(tmp_path / "a.cl")))
 
 
 def test_calls_that_are_queued_ahead_as_on_a_gpu_each_get_a_time():

@@ -77,11 +77,6 @@ def test_a_gpu_driver_without_a_device_is_no_reason_to_use_the_cpu(tmp_path, sma
     assert (run.code, "shows no device" in run.output) == (2, True), run.output
 
 
-def test_a_missing_linker_gets_a_message(tmp_path, small):
-    run = run_suite(tmp_path / "out", *small, "--gemm-device", "3.0-rc2", env={"PATH": str(tmp_path)})
-    assert (run.code, "needs the linker" in run.output) == (2, True), run.output
-
-
 def test_a_shape_that_cannot_fit_is_refused_not_skipped(tmp_path):
     shapes = write_shapes(tmp_path, "4,4,4", "1000000,1000000,1000")
     run = run_suite(tmp_path / "out", "--gemm-strategy", "native", "--gemm-shapes", shapes)

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import shutil
 import sys
 from contextlib import suppress
 from functools import cache
@@ -14,7 +13,7 @@ from gemmref.core.device import DeviceInfo, Kind, host_memory
 from gemmref.core.dtypes import DType
 from gemmref.core.errors import UsageError
 from gemmref.opencl.drivers import idle_drivers
-from gemmref.opencl.pocl import EMBEDDED_DRIVER, name_unknown_cpu
+from gemmref.opencl.embedded import is_embedded
 
 C_API = ctypes.CDLL(cl._cl.__file__)  # it reaches the loader that pyopencl is linked with
 _HALF_FP_CONFIG, _HOST_UNIFIED_MEMORY, _IMAGE_PITCH_ALIGNMENT = 0x1033, 0x1035, 0x104A
@@ -104,20 +103,6 @@ def idle() -> list[str]:
     return idle_drivers({device.platform.int_ptr for device in all_devices()})
 
 
-def prepare(device: cl.Device) -> None:
-    """Make sure that the device can compile."""
-    _require_linker(device.driver_version)
-    try:
-        name_unknown_cpu(device)
-    except (LookupError, OSError) as error:
-        raise UsageError(f"{error}. Install a current PoCL, such as conda-forge's pocl-cpu") from None
-
-
-def _require_linker(driver: str) -> None:
-    if driver == EMBEDDED_DRIVER and not shutil.which("ld"):
-        raise UsageError("the embedded PoCL needs the linker `ld` on PATH; install it (`apt install binutils`)")
-
-
 def choose_device(spec: str | None) -> DeviceInfo:
     """`spec` is an index, a fragment of a name, `gpu` or `cpu`."""
     devices = describe_all()
@@ -128,11 +113,10 @@ def choose_device(spec: str | None) -> DeviceInfo:
         listing = "".join(f"\n  {device.index}: {device}" for device in devices)
         problem = f"no GPU or CPU device was found. {INSTALL_HINT}" if spec is None else f"no device matches {spec!r}."
         raise UsageError("\n".join([f"{problem} The devices are:{listing}", *idle()]))
-    # A system runtime is newer than the embedded one.
-    chosen = min(matches, key=lambda each: (_PREFERENCE.index(each.kind), each.driver == EMBEDDED_DRIVER))
+    # A runtime that the user installed comes before the embedded one.
+    chosen = min(matches, key=lambda each: (_PREFERENCE.index(each.kind), is_embedded(all_devices()[each.index])))
     if chosen.kind in ("cpu", "simulator") and _may_mean_a_lost_device(spec, devices) and (causes := idle()):
         raise UsageError(f"{'; '.join(causes)}. Mend it, or ask for the CPU by its name or as `cpu`")
-    _require_linker(chosen.driver)
     return chosen
 
 

@@ -14,15 +14,12 @@ from gemmref.opencl.launch import Call, ImageCopy, Launch
 from gemmref.opencl.runtime import Recipe, Runtime
 from gemmref.opencl.workspace import Workspace
 
-_HERE = Path(__file__).parent
-
 
 def describe_launches(
     runtime: Runtime, plan: Callable[[Workspace], Sequence[Launch]], folder: Path, prefix: str
 ) -> dict[str, Any]:
     """It also writes the programs' sources and repro.py into the folder."""
-    for name in ("repro.py", "pocl.py"):
-        shutil.copy(_HERE / name, folder)
+    shutil.copy(Path(__file__).with_name("repro.py"), folder)
     describer, workspace = _Describer(runtime, folder, prefix), Workspace(runtime)
     try:
         launches = [describer.launch(launch, workspace) for launch in plan(workspace)]

@@ -50,7 +50,7 @@ class Buffer:
             self.area = {"origin": (0, 0), "region": pixels}
         elif fence:
             alignment = queue.device.mem_base_addr_align // 8
-            self.pages, self.host, self.start = _beside("pages").fenced_bytes(self.size, alignment, fence == "end")
+            self.pages, self.host, self.start = _pages().fenced_bytes(self.size, alignment, fence == "end")
             self.handle = cl.Buffer(
                 queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=self.host[self.start :][: self.size]
             )
@@ -91,8 +91,9 @@ class Buffer:
         return values
 
 
-def _beside(module: str) -> Any:
-    return importlib.import_module(module)
+def _pages() -> Any:
+    """pages.py lies beside this file."""
+    return importlib.import_module("pages")
 
 
 def build(queue: cl.CommandQueue, file: str, recipe: dict[str, Any]) -> cl.Program:
@@ -215,7 +216,7 @@ def run_case(queue: cl.CommandQueue, case: dict[str, Any], programs: dict[str, c
         for name, file in call["write"].items():
             buffers[name].write(file)
         if fence:
-            _beside("pages").catch_faults()
+            _pages().catch_faults()
         call_once()
         values = {name: each.read(name == result or name in case["scratch"]) for name, each in buffers.items()}[result]
         if call.get("same bits") and values.tobytes() != earlier:
@@ -228,7 +229,7 @@ def run_case(queue: cl.CommandQueue, case: dict[str, Any], programs: dict[str, c
 
 
 def _works_in_place(queue: cl.CommandQueue) -> bool:
-    _, host, _ = _beside("pages").fenced_bytes(4096, 4096, at_end=True)
+    _, host, _ = _pages().fenced_bytes(4096, 4096, at_end=True)
     cl.enqueue_fill_buffer(
         queue, cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=host), np.ones(1, np.uint8), 0, 4
     ).wait()
@@ -253,7 +254,6 @@ def find_device(description: dict[str, Any], wanted: str | None) -> cl.Device | 
 def run(description: dict[str, Any], wanted: str | None) -> int:
     if not (device := find_device(description, wanted)):
         return NO_DEVICE
-    _beside("pocl").name_unknown_cpu(device)
     print(f"On {device.name} ({device.platform.name}, driver {device.driver_version})")
     queue = cl.CommandQueue(cl.Context([device]), properties=cl.command_queue_properties.PROFILING_ENABLE)
     built: dict[str, cl.Program] = {}  # by all that makes one, so that cases share what a program keeps

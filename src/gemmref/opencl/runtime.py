@@ -11,10 +11,9 @@ import pyopencl as cl
 from gemmref.core.device import DeviceInfo
 from gemmref.core.result import CaseStopped, Check, CheckFailed, Unchecked
 from gemmref.device.compiling import compiling
-from gemmref.opencl.devices import all_devices, describe, prepare
+from gemmref.opencl.devices import all_devices, describe
+from gemmref.opencl.embedded import SKIP_HEADER, is_embedded, with_own_header
 from gemmref.opencl.features import missing_feature
-from gemmref.opencl.pocl import EMBEDDED_DRIVER
-from gemmref.opencl.pocl_header import SKIP_HEADER, with_own_header
 
 Patch = tuple[tuple[str, str], ...]  # texts to replace in a program's binary, which is then built again
 
@@ -30,7 +29,6 @@ class Recipe(NamedTuple):
 class Runtime:
     def __init__(self, queue: cl.CommandQueue, device: DeviceInfo | None = None, options: Sequence[str] = ()) -> None:
         """`options` are for every build."""
-        prepare(queue.device)
         self.queue = queue
         self.context = queue.context
         self.device = device or describe(queue.device)
@@ -83,7 +81,7 @@ class Runtime:
         return CheckFailed(Check.BUILD, f"the program does not build:\n{log}")
 
     def _compiled(self, source: str, options: list[str]) -> cl.Program:
-        if self.device.driver == EMBEDDED_DRIVER:
+        if is_embedded(self.queue.device):
             with suppress(cl.Error):  # the whole header may mend it, and gives the log that the user would get
                 return self._built(with_own_header(source, options), [*options, SKIP_HEADER])
         return self._built(source, options)

@@ -11,6 +11,8 @@ from gemmref.core.files import read_text
 
 Defines = Mapping[str, int | float | str]
 _DIRECTIVE = re.compile(r'#\s*(?:include\s*["<](?P<included>[^">]+)[">]|pragma\s+once\b)')
+_BRANCH_END = re.compile(r"\s*#\s*(else|elif|endif)")
+_GOES_ON = re.compile(r"\\$|/\*(?!.*\*/)")
 
 
 def with_defines(source: str, defines: Defines) -> str:
@@ -31,7 +33,7 @@ def _expand(path: Path, folders: Sequence[Path], parents: tuple[Path, ...]) -> s
     if path.resolve() in parents:  # it includes itself, behind a guard
         return ""
     name = json.dumps(path.name, ensure_ascii=False)
-    text, once = read_text(path), False
+    text, once, has_included = read_text(path), False, False
     lines = [f"#line 1 {name}"]
     for number, (line, code) in enumerate(zip(text.split("\n"), without_comments(text).split("\n"), strict=True), 1):
         if directive := _DIRECTIVE.match(code, len(code) - len(code.lstrip())):
@@ -41,7 +43,9 @@ def _expand(path: Path, folders: Sequence[Path], parents: tuple[Path, ...]) -> s
             # An include that is not found stays: it may be behind an #if, and if not, the compiler says so.
             elif found := _find(directive["included"], (path.parent, *folders)):
                 included = _expand(found, folders, (*parents, path.resolve()))
-                line = f"{before}\n{included}\n#line {number} {name}\n{after}"
+                line, has_included = f"{before}\n{included}\n#line {number} {name}\n{after}", True
+        elif has_included and _BRANCH_END.match(code) and not _GOES_ON.search(line):
+            line += f"\n#line {number + 1} {name}"  # a branch that is not taken hides the ones inside it
         lines.append(line)
     if once:
         guard = "GEMMREF_ONCE_" + "/".join(path.resolve().parts[-2:]).encode().hex()

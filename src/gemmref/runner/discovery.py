@@ -17,10 +17,6 @@ T = TypeVar("T")
 _TIMEOUT = 120
 # Oclgrind's own limits are far below those of the devices that it stands in for.
 SIMULATOR_LIMITS = {"OCLGRIND_LOCAL_MEM_SIZE": str(1 << 20), "OCLGRIND_MAX_WGSIZE": "4096"}
-_TO_LINK = (
-    "PoCL links each kernel with the system's tools: "
-    "`apt install binutils libc6-dev libgcc-12-dev` (or your system's version), or simply `apt install gcc`"
-)
 
 
 def _ask(function: Callable[..., T], *arguments: Any) -> T:
@@ -28,8 +24,7 @@ def _ask(function: Callable[..., T], *arguments: Any) -> T:
         with DeviceProcess(None, SIMULATOR_LIMITS) as process:
             return process.call(_TIMEOUT, function, *arguments)
     except CaseStopped as failure:
-        hint = f"\n{_TO_LINK}" * any(word in str(failure).lower() for word in ("link", "ld:"))
-        raise UsageError(f"a driver failed before any case, on gemmref's own small test: {failure}{hint}") from None
+        raise UsageError(f"a driver failed before any case, on gemmref's own small test: {failure}") from None
 
 
 @cache

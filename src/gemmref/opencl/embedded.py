@@ -1,16 +1,28 @@
-"""Spares the embedded PoCL most of its header, whose 13,000 declarations take longer to parse than a kernel does.
+"""The PoCL that comes with the package. It is spared most of its header, which takes longer to parse than a kernel.
 
 A program gets all overloads of a built-in or none, so it either means what it did or does not build.
 """
 
+import ctypes
+import os
 import re
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
+
+import pyopencl as cl
 
 from gemmref.core.c_source import without_comments
 
 SKIP_HEADER = "-D_OPENCL_H_"  # its include guard
 _DECLARATION = re.compile(r"^([^#;(\n]*__ovld[^#;(]*\b(\w+) ?\([^;#]*\);\s*)", re.MULTILINE)
+
+
+def is_embedded(device: cl.Device) -> bool:
+    """A system's PoCL may have the same version. But its platform lies in another library than the wheel's."""
+    found = (ctypes.c_char_p * 4)()  # Dl_info, which starts with the library's path
+    ctypes.CDLL(None).dladdr(ctypes.c_void_p(device.platform.int_ptr), found)
+    return Path(os.fsdecode(found[0] or b"")).match("pyopencl/.libs/libpocl*")
 
 
 def _words(text: str) -> frozenset[str]:
