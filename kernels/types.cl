@@ -16,6 +16,11 @@
 #define NVIDIA
 #endif
 
+#ifdef POCL_DEVICE_ADDRESS_BITS  // PoCL 7 ignores -w, and prints a count of its warnings
+#pragma clang diagnostic ignored "-Wpsabi"
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 // A GPU needs such a function inline, to keep values in registers. PoCL would only compile for longer.
 #ifdef POCL_DEVICE_ADDRESS_BITS

@@ -42,7 +42,7 @@ def on_stand_in(edit_kernel, monkeypatch):
         stand_in = (Path(__file__).parent / "kernels" / "arm_stand_in.cl").read_text()
         stand_in = with_defines(stand_in, {"B_PLACE(k, column)": b_place, "TAKEN(x)": taken})
         edit_kernel("arm_unit.cl", "#pragma once\n", f"#pragma once\n{stand_in}")
-        monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-std=CL2.0")
+        monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-std=CL3.0")
         device = msgspec.structs.replace(device, extensions=device.extensions | {MMUL})
         with Runner(device, RunSettings(shares_cpu=True)) as runner:
             return [runner.validate(Job(NAME, Case(NAME, SMALL, RAGGED, inputs))) for inputs in kinds]

@@ -148,6 +148,13 @@ def test_a_missing_feature_is_named_and_is_no_failure(gemmref, tmp_path, code, w
     assert (found, words in output.splitlines()[-1], "has it" in output) == (3, True, True), output
 
 
+def test_the_embedded_pocl_builds_code_that_asks_for_opencl_2(gemmref, tmp_path):
+    generic = "const float *anywhere = b"
+    path = write_manifest(tmp_path, "x", tiled(keys={"options": "-cl-std=CL2.0"}, ON_ENTRY=generic))
+    code, output = gemmref("case", "x/default/f32/3x3x3/exact", "--kernel", path, "--device", "pocl")
+    assert code == 0, output
+
+
 def test_the_sanitizer_builds_code_that_only_asks_for_opencl_3(gemmref, tmp_path):
     path = write_manifest(
         tmp_path, "x", tiled(keys={"options": "-cl-std=CL3.0"}, ON_EXIT="volatile float x = b[k * n]")

@@ -100,6 +100,8 @@ def build(queue: cl.CommandQueue, file: str, recipe: dict[str, Any]) -> cl.Progr
     options = recipe["options"]
     if "Oclgrind" in queue.device.platform.name:
         options = [option for option in options if option != "-cl-std=CL3.0"]
+    if "Portable" in queue.device.platform.name:  # PoCL 7 refuses 2.0, and has its features in 3.0
+        options = [option.replace("-cl-std=CL2.0", "-cl-std=CL3.0") for option in options]
     program: cl.Program = cl.Program(queue.context, (HERE / file).read_text(encoding="utf-8")).build(options)
     if recipe["replace in binary"]:
         binary = program.binaries[0]

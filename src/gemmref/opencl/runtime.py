@@ -97,11 +97,13 @@ class Runtime:
         return program
 
     def _option_lists(self, options: Sequence[str]) -> list[list[str]]:
-        """Oclgrind knows no language version past 2.0, and most code that asks for one needs none."""
-        if self.device.kind != "simulator" or not any(option.startswith("-cl-std=") for option in options):
-            return [[*options, *self._options]]
+        """The runtimes that come with the package stand in for others, so they take a language version that they have."""
         others = [option for option in options if not option.startswith("-cl-std=")]
-        return [[*others, f"-cl-std=CL{version}"] for version in ("1.2", "2.0")]
+        if self.device.kind == "simulator" and len(others) < len(options):  # most code that asks for 3.0 needs none
+            return [[*others, f"-cl-std=CL{version}"] for version in ("1.2", "2.0")]
+        if "-cl-std=CL2.0" in options and is_embedded(self.queue.device):
+            return [[*others, "-cl-std=CL3.0", *self._options]]
+        return [[*options, *self._options]]
 
     def _patched(self, program: cl.Program, patch: Patch) -> cl.Program | CaseStopped:
         binary = program.binaries[self.context.devices.index(self.queue.device)]

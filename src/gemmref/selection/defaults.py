@@ -15,6 +15,7 @@ _WORTH_PACKING = 64  # rows of A, for each of which a CPU reads all of B
 _LAST_CACHE = 2**24  # bytes. From further away, B must be read in whole rows
 # The patches of sums that suit 32 registers of 16 floats, and the time that each takes for a multiply-add.
 _PATCHES = {(6, 64): 1.0, (8, 48): 1.03, (4, 64): 1.08, (8, 32): 1.08, (8, 16): 1.7}
+_NARROW_PATCHES = ((6, 16), (4, 16), (2, 32), (1, 32))  # those that suit 16 registers of 8 floats
 LAST_RESORT = Choice("native", (4, 4, 4), "it takes every type, and needs no local or scratch memory")
 
 
@@ -29,15 +30,21 @@ def _cpu_default(device: DeviceInfo, usual: Config, problem: Problem) -> Choice:
             (m0, min(n0, 32), slab_k, slab_n, int(converts), int(converts)),
             "a CPU, and too little work to choose for",
         )
+    is_narrow, is_far = device.vector_width < 16, problem.nbytes("b") > _LAST_CACHE
+    if is_narrow and is_far and m <= 2 * m0 and problem.dtype is DType.F32:
+        m0, n0 = min(_NARROW_PATCHES, key=lambda x: (ceil_div(m, x[0]), x[0]))
+        return Choice("blocked", (m0, n0, 8, min(slab // 8, 8192), 0, 0), "a CPU, and B is used few times")
     if m == 1:
         width = next((times * n0 for times in (4, 2) if n % (times * n0) <= n // 16), n0)  # a ragged panel is copied
-        if problem.nbytes("b") <= _LAST_CACHE:  # many work-groups, so that a core that wakes late takes fewer
+        if not is_far:  # many work-groups, so that a core that wakes late takes fewer
             return Choice("blocked", (1, width, min(512, slab // width), width, 1, 0), "a CPU, and B is in its cache")
         return Choice("blocked", (1, width, 16, min(slab // 16, 8192), 1, 0), "a CPU, and B is used once")
-    if device.vector_width >= 16 and sums is DType.F32:
+    if not is_narrow and sums is DType.F32:
         m0, n0 = min(_PATCHES, key=lambda x: round_up(m, x[0]) * round_up(n, x[1]) * _PATCHES[x])
     depth = min(2 * slab_k, slab // n0)
-    packs = (int(converts), int(converts or (m > _WORTH_PACKING and n > n0)))
+    # A narrow panel's row is one cache line, so from memory it is slow to read in place.
+    worth_packing = (m0 if is_far else _WORTH_PACKING // 2) if is_narrow else _WORTH_PACKING
+    packs = (int(converts), int(converts or (m > worth_packing and n > n0)))
     return Choice("blocked", (m0, n0, depth, slab // depth // n0 * n0, *packs), "a CPU")
 
 
