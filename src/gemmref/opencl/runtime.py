@@ -97,7 +97,7 @@ class Runtime:
         return program
 
     def _option_lists(self, options: Sequence[str]) -> list[list[str]]:
-        """The runtimes that come with the package stand in for others, so they take a language version that they have."""
+        """The package's own runtimes stand in for others, so they take a language version that they have."""
         others = [option for option in options if not option.startswith("-cl-std=")]
         if self.device.kind == "simulator" and len(others) < len(options):  # most code that asks for 3.0 needs none
             return [[*others, f"-cl-std=CL{version}"] for version in ("1.2", "2.0")]
