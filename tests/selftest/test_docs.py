@@ -23,6 +23,7 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.whole_runs
 def test_the_guide_to_adding_a_strategy(tmp_path):
     for folder in ("src", "kernels", "datasets"):
         shutil.copytree(CHECKOUT / folder, tmp_path / folder)

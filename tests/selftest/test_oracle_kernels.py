@@ -58,6 +58,7 @@ def test_right_kernel_passes_the_sanitizer(runner, tmp_path, name):
     assert first_that_does_not_pass(runner, entries(runner, path, sanitized=True)) is None
 
 
+@pytest.mark.whole_runs
 @pytest.mark.parametrize("name", WRONG)
 def test_wrong_kernel_fails_for_the_right_reason(runner, tmp_path, monkeypatch, short_search, name):
     keys, checks, words = WRONG[name]
