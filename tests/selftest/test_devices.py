@@ -132,7 +132,7 @@ def test_compiling_has_its_own_limit(tmp_path):
     manifest = write_kernel(tmp_path, finish=f"sum += 0 * {time.time_ns()}L")  # in no cache
     manifest.with_suffix(".cl").write_text(SLOW_TO_COMPILE + manifest.with_suffix(".cl").read_text())
     slow, device = Job(str(manifest), Case("plain", (), Problem(Shape(3, 3, 3)))), find_device("pocl")
-    with Runner(device, RunSettings(build_timeout=0.1)) as runner:
+    with Runner(device, RunSettings(build_timeout=1)) as runner:
         result = runner.validate(slow)
         assert (result.status, "compiler" in result.message) == (Status.UNCHECKED, True), result
     with Runner(device, RunSettings(timeout=1)) as runner:
@@ -140,12 +140,23 @@ def test_compiling_has_its_own_limit(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("code", "words"), [("half h = 1.0h", "cl_khr_fp16"), ("uint sum = arm_dot((uchar4)1, (uchar4)2)", "Arm's")]
+    ("code", "words", "owner"),
+    [
+        ("half h = 1.0h", "cl_khr_fp16", "intel-opencl-rt"),
+        ("uint sum = arm_dot((uchar4)1, (uchar4)2)", "Arm's", "a Mali GPU"),
+    ],
 )
-def test_a_missing_feature_is_named_and_is_no_failure(gemmref, tmp_path, code, words):
+def test_a_missing_feature_is_named_and_is_no_failure(gemmref, tmp_path, code, words, owner):
     path = write_manifest(tmp_path, "x", tiled(ON_ENTRY=code))
     found, output = gemmref("check", path, "--device", "pocl")
-    assert (found, words in output.splitlines()[-1], "has it" in output) == (3, True, True), output
+    assert (found, words in output.splitlines()[-1], owner in output) == (3, True, True), output
+
+
+def test_missing_sub_groups_are_named():
+    """PoCL has sub-groups, so it is described without them, and asked for one of their built-ins that it lacks."""
+    runtime = Runtime.open(msgspec.structs.replace(find_device("pocl"), extensions=frozenset()))
+    with pytest.raises(Unchecked, match=r"needs sub-groups.*intel-opencl-rt"):
+        runtime.program(Recipe("kernel void f(global int *x) { *x = sub_group_clustered_reduce_add(1, 2u); }"))
 
 
 def test_the_embedded_pocl_builds_code_that_asks_for_opencl_2(gemmref, tmp_path):
